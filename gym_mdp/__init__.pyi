@@ -1,0 +1,14 @@
+from . import plots as plots
+from .model.files import load as load
+from .model.mdp import TabularMDP as TabularMDP
+from .planning import ConvergenceError as ConvergenceError
+from .planning import Evaluation as Evaluation
+from .planning import Solution as Solution
+from .planning import bellman as bellman
+from .planning import evaluate as evaluate
+from .planning import occupancy as occupancy
+from .planning import policy_gradient as policy_gradient
+from .planning import simulate as simulate
+from .planning import solve as solve
+from .planning import solve_average as solve_average
+from .planning import stationary_distribution as stationary_distribution

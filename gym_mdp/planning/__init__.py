@@ -1,0 +1,1 @@
+"""Bellman operators, solvers and exact evaluation."""
