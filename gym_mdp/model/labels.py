@@ -1,0 +1,70 @@
+"""Names for states and actions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+class Labels:
+    """The distinct labels of a model's states or of its actions. Without any, indices serve."""
+
+    def __init__(self, kind: str, count: int, labels: Iterable[Hashable] | None = None) -> None:
+        self.kind = kind
+        self.names: Sequence[Any] = range(count)
+        if labels is None:
+            return
+        if isinstance(labels, np.ndarray):
+            labels = labels.tolist() if labels.ndim == 1 else map(tuple, labels.tolist())
+        self.names = labels if isinstance(labels, range) else tuple(labels)
+        if len(self.names) != count:
+            raise ValueError(f"{kind}_labels has {len(self.names)} labels for {count} {kind}s")
+        try:
+            distinct = isinstance(labels, range) or len(set(self.names)) == count
+        except TypeError as error:
+            raise ValueError(f"{kind}_labels must be hashable, such as strings or tuples: {error}") from None
+        if not distinct:
+            raise ValueError(f"{kind}_labels has {Counter(self.names).most_common(1)[0][0]!r} more than once")
+
+    @cached_property
+    def _indices(self) -> dict[Hashable, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def _has_numbers(self) -> bool:
+        return any(isinstance(name, Integral) for name in self.names)
+
+    def lookup(self, label: Any) -> int | None:
+        """The index of a label, or None."""
+        if isinstance(self.names, range):
+            known = isinstance(label, Integral) and int(label) in self.names
+            return self.names.index(int(label)) if known else None
+        try:
+            return self._indices.get(label)
+        except TypeError:
+            return None
+
+    def index(self, label: Any) -> int:
+        """The index of a label."""
+        index = self.lookup(label)
+        if index is None:
+            examples = ", ".join(map(repr, self.names[:4])) + (", ..." if len(self.names) > 4 else "")
+            raise ValueError(f"unknown {self.kind} {label!r}; the {len(self.names)} {self.kind}s are {examples}")
+        return index
+
+    def from_index_or_label(self, item: Any) -> int:
+        """An integer is an index, and anything else a label."""
+        if isinstance(item, np.ndarray) and item.ndim == 0:
+            item = item.item()
+        if not isinstance(item, Integral):
+            return self.index(item)
+        if not 0 <= int(item) < len(self.names):
+            raise ValueError(f"{self.kind} {item} is out of range: indices run from 0 to {len(self.names) - 1}")
+        return int(item)
+
+    def from_label_or_index(self, item: Any) -> int:
+        """A label, or an index where no label is an integer."""
+        return self.index(item) if self._has_numbers else self.from_index_or_label(item)

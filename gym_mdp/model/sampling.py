@@ -1,0 +1,107 @@
+"""Draws from a model. The same functions serve `step` in Python and the compiled loops.
+
+Each takes one uniform number, as Gymnasium's toy-text environments do, so one seed gives one trajectory
+whichever loop runs.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_mdp.jit import inline, kernel
+from gym_mdp.model.mdp import TabularMDP
+from gym_mdp.model.table import Floats, Indices, frozen
+
+
+class Sampler(NamedTuple):
+    """A model's table with cumulative probabilities. It holds arrays for kernels, or memoryviews for Python."""
+
+    n_actions: int
+    masked: bool
+    pair_starts: Any
+    actions: Any
+    outcome_starts: Any
+    cumulative: Any
+    next_states: Any
+    rewards: Any
+    terminated: Any
+    start_states: Any
+    start_cumulative: Any
+
+
+def array_sampler(mdp: TabularMDP) -> Sampler:
+    """For kernels. Get it with `mdp.cached(array_sampler)`."""
+    table, starts = mdp.table, np.flatnonzero(mdp.initial)
+    return Sampler(
+        mdp.n_actions,
+        mdp.is_masked,
+        table.pair_starts,
+        table.actions,
+        table.outcome_starts,
+        mdp.cached(_cumulative, shared=True),
+        table.next_states,
+        mdp.outcome_rewards,
+        table.terminated,
+        frozen(starts, np.uint32),
+        frozen(np.cumsum(mdp.initial[starts])),
+    )
+
+
+def python_sampler(mdp: TabularMDP) -> Sampler:
+    """For Python, where a memoryview is faster than an array and yields plain numbers."""
+    n_actions, masked, *arrays = mdp.cached(array_sampler)
+    return Sampler(n_actions, masked, *map(memoryview, arrays))
+
+
+@inline
+def draw_start(sampler: Sampler, uniform: float) -> int:
+    return sampler.start_states[pick(sampler.start_cumulative, 0, len(sampler.start_states), uniform)]
+
+
+@inline
+def draw_outcome(sampler: Sampler, pair: int, uniform: float) -> int:
+    return pick(sampler.cumulative, sampler.outcome_starts[pair], sampler.outcome_starts[pair + 1], uniform)
+
+
+@inline
+def nearest_pair(sampler: Sampler, state: int, action: int) -> int:
+    """The pair of an action, or else that of the nearest available one by index, the lower on a tie."""
+    if not sampler.masked:
+        return state * sampler.n_actions + action
+    first = sampler.pair_starts[state]
+    pair = pick(sampler.actions, first, sampler.pair_starts[state + 1], action - 1)
+    if pair > first and action - sampler.actions[pair - 1] <= sampler.actions[pair] - action:
+        return pair - 1
+    return pair
+
+
+@inline
+def pick(ascending: Any, first: int, end: int, target: float) -> int:
+    """The first position from `first` to `end - 1` that holds more than `target`, or else the last."""
+    low, high = first + 0, end - 1  # adding 0 makes an unsigned index signed
+    while high - low > 8:
+        middle = (low + high) >> 1
+        if ascending[middle] > target:
+            high = middle
+        else:
+            low = middle + 1
+    position = low
+    while low < high:  # counting has no branch to mispredict
+        position += ascending[low] <= target
+        low += 1
+    return position
+
+
+def _cumulative(mdp: TabularMDP) -> Floats:
+    sums = np.empty_like(mdp.table.probabilities)
+    _sum_runs(mdp.table.probabilities, mdp.table.outcome_starts, sums)
+    return frozen(sums)
+
+
+@kernel
+def _sum_runs(values: Floats, starts: Indices, sums: Floats) -> None:
+    for run in range(len(starts) - 1):
+        total = 0.0
+        for item in range(starts[run], starts[run + 1]):
+            total += values[item]
+            sums[item] = total
