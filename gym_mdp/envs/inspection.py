@@ -77,7 +77,7 @@ def model_of(env: gym.Env, gamma: float | None = None, initial: Any = None) -> T
     if _patched(core) or (known and not _inherits_dynamics(core, known)):
         raise ValueError(f"{type(core).__name__} replaces `step` or `reset`, which can then differ from the table")
     mdp = core.mdp if isinstance(core, TabularEnv) else read_table(core, initial)
-    limit = time_limit(env) or mdp.max_episode_steps
+    limit = mdp.max_episode_steps if env is core else time_limit(env)
     if limit == mdp.max_episode_steps and gamma in (None, mdp.gamma) and initial is None:
         return mdp
     return mdp.replace(gamma=gamma, initial=initial, max_episode_steps=limit)

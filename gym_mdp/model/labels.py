@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 class Labels:
@@ -30,7 +31,7 @@ class Labels:
             raise ValueError(f"{kind}_labels has {Counter(self.names).most_common(1)[0][0]!r} more than once")
 
     @cached_property
-    def _indices(self) -> dict[Hashable, int]:
+    def indices(self) -> dict[Hashable, int]:
         return {name: index for index, name in enumerate(self.names)}
 
     @cached_property
@@ -43,7 +44,8 @@ class Labels:
             known = isinstance(label, Integral) and int(label) in self.names
             return self.names.index(int(label)) if known else None
         try:
-            return self._indices.get(label)
+            hash(label)  # fail before the indices are built
+            return self.indices.get(label)
         except TypeError:
             return None
 
@@ -68,3 +70,21 @@ class Labels:
     def from_label_or_index(self, item: Any) -> int:
         """A label, or an index where no label is an integer."""
         return self.index(item) if self._has_numbers else self.from_index_or_label(item)
+
+
+def ordered(found: Sequence[Any], wanted: Labels | None = None) -> tuple[NDArray[np.int32], Sequence[Any]]:
+    """The index of each distinct label that a builder found, and the labels by index.
+
+    Unless an order is wanted, integers are sorted, so that 0 to n - 1 are their own indices. Others keep their order.
+    """
+    if wanted is not None:
+        return np.array([wanted.index(label) for label in found], np.int32), wanted.names
+    if not all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, found))):
+        return np.arange(len(found), dtype=np.int32), found
+    names, indices = np.unique(np.array(list(map(int, found)), None if _fits(found) else object), return_inverse=True)
+    consecutive = len(names) and int(names[-1]) - int(names[0]) == len(names) - 1
+    return indices.astype(np.int32), range(int(names[0]), int(names[-1]) + 1) if consecutive else names.tolist()
+
+
+def _fits(integers: Sequence[int]) -> bool:
+    return min(integers, default=0) >= -(2**63) and max(integers, default=0) < 2**63

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 
+from gym_mdp.model.grid import Grid
 from gym_mdp.model.labels import Labels
 from gym_mdp.model.table import Flags, Floats, Integers, Table, frozen, run_owners
 from gym_mdp.model.validation import check_fraction, check_time_limit, start_distribution
@@ -50,6 +51,7 @@ class TabularMDP:
             raise TypeError("build a model with TabularMDP.from_arrays, another from_ method or gym_mdp.load")
         self.table, self.states, self.actions = table, states, actions
         self.listed_pairs: Integers | None = None  # s * n_actions + a for each row given to `from_pairs`
+        self.grid: Grid | None = None  # where the states lie, if they are cells
         self._rewards = frozen(rewards)  # one for each pair, or one for each outcome
         self._gamma = check_fraction("gamma", gamma)
         self._initial = start_distribution(initial, states, table.terminal)
@@ -106,6 +108,31 @@ class TabularMDP:
         from gym_mdp.model.arrays import from_pairs
 
         return from_pairs(**arguments)
+
+    @staticmethod
+    def from_function(
+        outcomes: Callable[[Any, Any], Iterable[tuple]],
+        *,
+        initial: Any,
+        actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+        gamma: float,
+        terminal_states: Any = None,
+        state_labels: Iterable[Hashable] | None = None,
+        action_labels: Iterable[Hashable] | None = None,
+        max_episode_steps: int | None = None,
+        max_states: int = 1_000_000,
+        max_outcomes: int = 20_000_000,
+    ) -> "TabularMDP":
+        """Explore what `initial` can reach: a state, a list of equally likely ones, or a mapping to probabilities.
+
+        `outcomes(state, action)` yields `(probability, next_state, reward[, terminated])` over hashable labels.
+        `actions` and `terminal_states` are lists, or functions of the state. Integer labels are sorted, and others
+        are numbered as they are found, unless `state_labels` or `action_labels` lists them all in order.
+        """
+        arguments = dict(locals())
+        from gym_mdp.model.function import from_function
+
+        return from_function(**arguments)
 
     @staticmethod
     def from_env(env: gym.Env | str, *, gamma: float | None = None, initial: Any = None) -> "TabularMDP":
@@ -186,13 +213,17 @@ class TabularMDP:
         first, end = table.pair_starts[state : state + 2].tolist()
         pair = first + int(np.searchsorted(table.actions[first:end], action))
         if pair == end or table.actions[pair] != action:
-            names = f"state {self.state_labels[state]!r}, action {self.action_labels[action]!r}"
-            raise ValueError(f"{names}: the action is not available")
+            raise self.unavailable(state, action)
         run = slice(*table.outcome_starts[pair : pair + 2].tolist())
         by_pair = len(self._rewards) == len(table.actions)
         rewards = np.full(run.stop - run.start, self._rewards[pair]) if by_pair else self._rewards[run]
         columns = table.probabilities[run], table.next_states[run], rewards, table.terminated[run]
         return list(map(Outcome, *(column.tolist() for column in columns)))
+
+    def unavailable(self, state: int, action: int) -> ValueError:
+        """The error to raise for an action that is not available."""
+        names = f"state {self.state_labels[state]!r}, action {self.action_labels[action]!r}"
+        return ValueError(f"{names}: the action is not available")
 
     def replace(
         self,
@@ -212,6 +243,7 @@ class TabularMDP:
             from gym_mdp.model.rewards import with_new_rewards
 
             mdp = with_new_rewards(self, rewards)
+            mdp.grid = self.grid
         if gamma is not None:
             mdp._gamma = check_fraction("gamma", gamma)
         if initial is not None:

@@ -1,5 +1,6 @@
 """Checks of single arguments, each with a message that names the cause."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +18,25 @@ def check_fraction(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
     return float(value)
+
+
+def check_fractions(name: str, values: Any) -> list[float]:
+    numbers = as_numbers(name, values)
+    if numbers.ndim != 1 or not len(numbers):
+        raise ValueError(f"{name} must be a list of numbers from 0 to 1, not {values!r:.80}")
+    return [check_fraction(f"each of {name}", number) for number in numbers.tolist()]
+
+
+def check_finite(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
 
 
 def check_count(name: str, value: Any, minimum: int = 1) -> int:

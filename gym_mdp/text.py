@@ -1,0 +1,57 @@
+"""Users' text, read from files and written where it could otherwise act as code or markup."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gym_mdp.archive import PathLike, replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT_MARK = "'"  # a cell that starts with it is text to a spreadsheet, whatever follows
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_FORMULA = re.compile(r"\s*[=+\-@'＝＋－＠]|[\t\r\n]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def for_terminal(text: Any) -> str:
+    """One line in which control characters are spelled out. Give it to Rich as a `Text`, which has no markup."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def for_plot(text: Any) -> str:
+    """Text that Matplotlib draws as it is, never as mathematics."""
+    return for_terminal(text).replace("$", r"\$")
+
+
+def for_spreadsheet(cell: Any) -> Any:
+    """A cell that is never taken for a formula."""
+    return TEXT_MARK + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_csv(frame: "pd.DataFrame", path: PathLike, *, index: bool = False) -> None:
+    """Write a table atomically, with no cell that a spreadsheet would run."""
+    frame = (frame.reset_index() if index else frame).rename(columns=for_spreadsheet)
+    safe = frame.apply(lambda cells: cells.astype(object).map(for_spreadsheet) if cells.dtype.kind == "O" else cells)
+    write_text(safe.to_csv(index=False, lineterminator="\r\n"), path)
+
+
+def write_text(text: str, path: PathLike) -> None:
+    """Write UTF-8 atomically. Excel needs a byte-order mark to read anything beyond ASCII."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+
+
+def read_text(path: PathLike, max_bytes: int) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    if (size := Path(path).stat().st_size) > max_bytes:
+        raise ValueError(f"the file has {size:,} bytes, and the limit is {max_bytes:,}")
+    readings = from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=100)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    if text is None or "\0" in str(text):
+        raise ValueError("this is not a text file; from a spreadsheet, save it as CSV UTF-8")
+    return str(text)
