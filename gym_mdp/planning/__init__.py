@@ -1,1 +1,5 @@
-"""Bellman operators, solvers and exact evaluation."""
+"""Exact answers: Bellman operators, solvers and the evaluation of policies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

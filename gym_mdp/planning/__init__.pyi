@@ -1,0 +1,12 @@
+from .average import AverageSolution as AverageSolution
+from .average import solve_average as solve_average
+from .distributions import occupancy as occupancy
+from .distributions import policy_gradient as policy_gradient
+from .distributions import stationary_distribution as stationary_distribution
+from .evaluation import Evaluation as Evaluation
+from .evaluation import bellman as bellman
+from .evaluation import evaluate as evaluate
+from .simulation import simulate as simulate
+from .solution import ConvergenceError as ConvergenceError
+from .solution import Solution as Solution
+from .solver import solve as solve

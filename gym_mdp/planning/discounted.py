@@ -1,0 +1,103 @@
+"""Runs a method until its bounds keep the promise, for γ < 1."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_mdp.model.table import Floats
+from gym_mdp.planning.methods import Iterate, Method, Start
+from gym_mdp.planning.operators import Operator
+from gym_mdp.planning.problem import EPSILON, Problem, Rule
+from gym_mdp.planning.sweeps import pair_values
+
+_MAX_RECENTRINGS = 4
+
+
+class Answer(NamedTuple):
+    values: Floats
+    rule: Rule
+    error_bound: float
+    iterations: int
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to look for an answer."""
+
+    method: Method
+    tol: float
+    max_iterations: int = 2**62
+    watch: Callable[[Answer], object] | None = None
+    by_sweeps: bool = False  # whether an iteration may gain as little as a factor γ
+
+    def stride(self, done: int) -> int:
+        return 1 if self.watch else self.max_iterations - done
+
+
+def solve_discounted(operator: Operator, search: Search, values: Floats, rule: Rule | None) -> Answer:
+    """Where rounding stops progress short of `tol`, go on with the small difference between V* and the values so far."""
+    steps = 1 / (1 - operator.problem.gamma)
+    patience = 2 * steps if search.by_sweeps else 3
+    base: Floats | float = 0.0
+    tol, least_bound, done = search.tol, 0.0, 0
+    for _ in range(_MAX_RECENTRINGS):
+        problem, narrowest, narrowed_at = operator.problem, math.inf, done
+        start = Start(values, rule, tol / max(steps - 1, EPSILON), search.stride(done))
+        for iterate in search.method(operator, start):
+            done += iterate.count
+            width, reach = iterate.upper - iterate.lower, max(iterate.upper, -iterate.lower)
+            noise = problem.rounding(iterate.size + reach + operator.temperature) * steps
+            if not math.isfinite(noise + width):
+                raise ValueError("the values overflow float64; scale the rewards down")
+            if search.watch:
+                search.watch(Answer(iterate.values + base, iterate.rule, max(reach + noise, least_bound), done))
+            if width + noise <= tol:
+                return Answer(_centred(iterate) + base, iterate.rule, max(width + noise, least_bound), done)
+            if done >= search.max_iterations:
+                return Answer(iterate.values + base, iterate.rule, max(reach + noise, least_bound), done, False)
+            if width < 0.7 * narrowest:
+                narrowest, narrowed_at = width, done
+            if width <= noise > tol / 2 or (width <= 4 * noise * steps and done - narrowed_at > patience):
+                break
+        values, rule = _centred(iterate), None
+        answer = Answer(values + base, iterate.rule, max(width + noise, least_bound), done)
+        if not least_bound:
+            spacing = 8 * EPSILON * float(np.abs(values).max())
+            least_bound = search.tol if 2 * spacing <= search.tol else max(noise, 2 * spacing)
+            tol = max(search.tol - spacing, spacing)
+        rounded = _leading_bits(values, float(np.abs(values).max()))
+        operator, base, values = (
+            replace(operator, problem=recentred(problem, rounded)),
+            base + rounded,
+            values - rounded,
+        )
+    return answer
+
+
+def _centred(iterate: Iterate) -> Floats:
+    """The values, moved between their bounds if they lie outside."""
+    if iterate.lower <= 0 <= iterate.upper:
+        return iterate.values
+    return iterate.values + (iterate.lower + iterate.upper) / 2
+
+
+def recentred(problem: Problem, base: Floats) -> Problem:
+    """The problem whose values are V - base. It pays r + γ P base - base, computed without cancellation.
+
+    `base` has 26 bits, as has the leading part of P, so that their product is exact.
+    """
+    leading = _leading_bits(problem.weights, 1.0)
+    unpaid = problem.paying(np.zeros(len(problem.rewards)))._replace(gamma=1.0)
+    exact = pair_values(unpaid.weighted(leading), base)
+    rest = pair_values(unpaid.weighted(problem.weights - leading), base)
+    undiscounted = (exact - base[problem.pair_states()]) + problem.rewards
+    return problem.paying(undiscounted + rest - (1 - problem.gamma) * (exact + rest))
+
+
+def _leading_bits(numbers: Floats, size: float) -> Floats:
+    exponent = math.frexp(size)[1] - 26
+    return np.ldexp(np.rint(np.ldexp(numbers, -exponent)), exponent)

@@ -1,0 +1,114 @@
+"""Asks anything with Stable-Baselines3's `predict` what it does in every state, without changing it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+
+from gym_mdp.model.mdp import TabularMDP
+
+_BATCH_BYTES = 2**25
+
+
+def ask_agent(mdp: TabularMDP, agent: Any, deterministic: bool, observations: Any) -> NDArray:
+    """Its actions as (S,) if `deterministic`, and else its probabilities as (S, A)."""
+    _check_spaces(mdp, agent, observations)
+    observed = np.arange(mdp.n_states) if observations is None else each_observation(mdp, observations)
+    if deterministic:
+        return _ask_all(mdp, agent, agent.predict, observed, ())
+    if hasattr(agent, "action_probabilities"):
+        return _ask_all(mdp, agent, agent.action_probabilities, observed, (mdp.n_actions,))
+    if hasattr(getattr(agent, "policy", None), "get_distribution"):
+        return _ask_all(mdp, agent, _distribution_of(agent.policy), observed, (mdp.n_actions,))
+    if hasattr(agent, "exploration_rate"):
+        greedy = _ask_all(mdp, agent, agent.predict, observed, ())[:, None] == np.arange(mdp.n_actions)
+        return (1 - agent.exploration_rate) * greedy + agent.exploration_rate / mdp.n_actions
+    raise ValueError(
+        f"deterministic=False needs action probabilities, and {type(agent).__name__} has no action_probabilities "
+        "method; pass them as an (S, A) array instead"
+    )
+
+
+def each_observation(mdp: TabularMDP, observations: Any) -> Any:
+    """A sequence with each state's observation, from one, or from a function of the state's index."""
+    if observations is None:
+        return range(mdp.n_states)
+    if callable(observations):
+        return [observations(state) for state in range(mdp.n_states)]
+    if isinstance(observations, Mapping):  # a batch of Dict observations
+        observations = [dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)]
+    if len(observations) != mdp.n_states:
+        raise ValueError(f"observations has {len(observations)} entries for {mdp.n_states} states")
+    return observations
+
+
+def _check_spaces(mdp: TabularMDP, agent: Any, observations: Any) -> None:
+    actions, observed = getattr(agent, "action_space", None), getattr(agent, "observation_space", None)
+    if isinstance(actions, Discrete) and actions.n != mdp.n_actions:
+        raise ValueError(f"the agent has {actions.n} actions, but the model has {mdp.n_actions}")
+    if observations is None and observed is not None and getattr(observed, "n", None) != mdp.n_states:
+        raise ValueError(
+            f"the agent observes {observed}, but the model has {mdp.n_states} states; "
+            "if it was trained behind an observation wrapper, pass each state's observation as observations="
+        )
+
+
+def _ask_all(mdp: TabularMDP, agent: Any, method: Callable, observed: Any, shape: tuple[int, ...]) -> NDArray:
+    """Ask in batches, or one state at a time if the method turns out not to take a batch."""
+    parameters = _parameters(getattr(method, "__func__", method))
+    options = {"deterministic": True} if not shape and parameters & {"deterministic", "**"} else {}
+    masks = mdp.action_mask if mdp.is_masked and "action_masks" in parameters else None
+
+    def ask(observation: Any, states: slice | int, count: tuple[int, ...]) -> NDArray:
+        answer = method(observation, **options, **({} if masks is None else {"action_masks": masks[states]}))
+        return np.array(answer[0] if isinstance(answer, tuple) and not shape else answer).reshape(count + shape)
+
+    size = _batch_size(mdp, agent)
+    try:
+        parts = [slice(first, min(first + size, mdp.n_states)) for first in range(0, mdp.n_states, size)]
+        return np.concatenate([ask(_batch(observed[part]), part, (part.stop - part.start,)) for part in parts])
+    except (TypeError, ValueError, IndexError, KeyError, RuntimeError, AssertionError):
+        singly = observed.tolist() if isinstance(observed, np.ndarray) and observed.ndim == 1 else observed
+        return np.array([ask(observation, state, ()) for state, observation in enumerate(singly)])
+
+
+def _batch_size(mdp: TabularMDP, agent: Any) -> int:
+    # A network sees a one-hot row, of about 16 bytes an entry on its way in. A table sees a row of actions.
+    tabular = isinstance(getattr(agent, "q_values", None), np.ndarray) if mdp.n_states > 1000 else True
+    size = min(mdp.n_states, max(1, _BATCH_BYTES // (16 * (mdp.n_actions + (0 if tabular else mdp.n_states)))))
+    # With as many states as actions, an answer along the wrong axis would have the right shape.
+    return size - 1 if size == mdp.n_actions > 1 else size
+
+
+def _batch(observations: Any) -> Any:
+    if isinstance(observations[0], Mapping):
+        return {key: np.array([observation[key] for observation in observations]) for key in observations[0]}
+    return np.asarray(observations)
+
+
+@lru_cache(maxsize=64)
+def _parameters(function: Callable) -> frozenset[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return frozenset("**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name for parameter in parameters)
+
+
+def _distribution_of(policy: Any) -> Callable:
+    """The action probabilities of a Stable-Baselines3 actor-critic policy."""
+
+    def probabilities(observation: Any, action_masks: Any = None) -> NDArray:
+        masked = action_masks is not None and "action_masks" in _parameters(type(policy).get_distribution)
+        was_training = policy.training
+        policy.set_training_mode(False)
+        try:
+            tensor = policy.obs_to_tensor(observation)[0]
+            distribution = policy.get_distribution(tensor, *([action_masks] if masked else [])).distribution
+        finally:
+            policy.set_training_mode(was_training)
+        chances = distribution.probs.detach().cpu().numpy().astype(float)
+        return chances / chances.sum(axis=-1, keepdims=True)
+
+    return probabilities

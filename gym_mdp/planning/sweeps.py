@@ -1,0 +1,138 @@
+"""The Bellman backups. Given one array as both `values` and `out`, each kernel is a Gauss-Seidel sweep."""
+
+import math
+
+import numpy as np
+
+from gym_mdp.jit import inline, kernel
+from gym_mdp.model.table import Floats, Indices
+from gym_mdp.planning.problem import Problem
+from gym_mdp.planning.threads import in_parts
+
+_ONE, _TWO, _THREE, _FOUR = map(np.uint64, (1, 2, 3, 4))  # unsigned indices need no check for negatives
+
+
+def pair_values(problem: Problem, values: Floats) -> Floats:
+    """Q(s, a) = r + γ Σ p V(s') for each pair. On a chain, this is B^π."""
+    out = np.empty(len(problem.rewards))
+    in_parts(look_ahead, len(out), problem.n_outcomes, problem, values, out)
+    return out
+
+
+def greedy(problem: Problem, values: Floats) -> tuple[Floats, Indices]:
+    """B*V, and the first pair that attains it in each state."""
+    out, choices = np.empty(len(values)), np.empty(len(values), np.uint32)
+    in_parts(maximise, len(out), problem.n_outcomes, problem, values, out, choices)
+    return out, choices
+
+
+@inline
+def _backup(problem: Problem, values: Floats, pair: int) -> float:
+    weights, successors = problem.weights, problem.next_states
+    k, end = np.uint64(problem.outcome_starts[pair]), problem.outcome_starts[np.uint64(pair) + _ONE]
+    total = 0.0
+    while k + _FOUR <= end:  # four at a time, so that additions need not wait for each other
+        total += (weights[k] * values[successors[k]] + weights[k + _ONE] * values[successors[k + _ONE]]) + (
+            weights[k + _TWO] * values[successors[k + _TWO]] + weights[k + _THREE] * values[successors[k + _THREE]]
+        )
+        k += _FOUR
+    while k < end:
+        total += weights[k] * values[successors[k]]
+        k += _ONE
+    return problem.rewards[pair] + problem.gamma * total
+
+
+@inline
+def _best_backup(problem: Problem, values: Floats, state: int) -> tuple[float, int]:
+    best, choice = -np.inf, np.uint64(problem.pair_starts[state])
+    for pair in range(choice, np.uint64(problem.pair_starts[np.uint64(state) + _ONE])):
+        value = _backup(problem, values, pair)
+        if value > best:
+            best, choice = value, pair  # type: ignore[assignment]
+    return best, choice  # type: ignore[return-value]
+
+
+@kernel
+def look_ahead(problem: Problem, values: Floats, out: Floats, first: int, end: int) -> None:
+    for pair in range(np.uint64(first), np.uint64(end)):
+        out[pair] = _backup(problem, values, pair)
+
+
+@kernel
+def maximise(problem: Problem, values: Floats, out: Floats, choices: Indices, first: int, end: int) -> None:
+    for state in range(np.uint64(first), np.uint64(end)):
+        out[state], choices[state] = _best_backup(problem, values, state)
+
+
+@kernel
+def maximise_pruned(
+    problem: Problem, values: Floats, out: Floats, choices: Indices, ceilings: Floats, rise: float, first: int, end: int
+) -> None:
+    """Try the last choice first, and then only pairs that could beat it: no pair exceeds `ceilings + rise`."""
+    for state in range(np.uint64(first), np.uint64(end)):
+        choice = incumbent = np.uint64(choices[state])
+        best = _backup(problem, values, incumbent)  # type: ignore[arg-type]
+        ceilings[incumbent] = bar = best - rise
+        for pair in range(np.uint64(problem.pair_starts[state]), np.uint64(problem.pair_starts[state + _ONE])):
+            if ceilings[pair] > bar:
+                value = _backup(problem, values, pair)
+                ceilings[pair] = value - rise
+                if value > best:
+                    best, bar, choice = value, value - rise, pair  # type: ignore[assignment]
+        out[state], choices[state] = best, choice
+
+
+@kernel
+def soften(
+    problem: Problem, values: Floats, out: Floats, log_chances: Floats, temperature: float, first: int, end: int
+) -> None:
+    """V(s) = τ log Σ exp(Q(s, a) / τ), and the logarithm of each pair's share of that sum."""
+    for state in range(first, end):
+        start, stop = problem.pair_starts[state], problem.pair_starts[state + 1]
+        best, total = -np.inf, 0.0
+        for pair in range(start, stop):
+            log_chances[pair] = _backup(problem, values, pair)
+            best = max(best, log_chances[pair])
+        for pair in range(start, stop):
+            log_chances[pair] = (log_chances[pair] - best) / temperature
+            total += math.exp(log_chances[pair])
+        log_total = math.log(total)
+        for pair in range(start, stop):
+            log_chances[pair] -= log_total
+        out[state] = best + temperature * log_total
+
+
+@kernel
+def changes(old: Floats, new: Floats) -> tuple[float, float, float]:
+    """The least and the greatest of `new - old`, and the largest magnitude in `new`: infinite if there is a NaN."""
+    least, greatest, size = np.inf, -np.inf, 0.0
+    for state in range(len(old)):
+        change, magnitude = new[state] - old[state], abs(new[state])
+        least = change if change < least else least
+        greatest = change if change > greatest else greatest
+        if not magnitude <= size:
+            size = magnitude if change == change else np.inf
+    return least, greatest, size
+
+
+@kernel
+def repeat_sweeps(
+    problem: Problem, values: Floats, out: Floats, choices: Indices, count: int, enough: float, anchored: bool
+) -> int:
+    """Sweep `values` up to `count` times, and return how often.
+
+    Stop once the span of a sweep's changes is at most `enough`. If `anchored`, the span includes 0.
+    """
+    for done in range(count):
+        least, greatest = (0.0, 0.0) if anchored else (np.inf, -np.inf)
+        for state in range(len(values)):
+            best, choices[state] = _best_backup(problem, values, state)
+            change = best - values[state]
+            least = change if change < least else least
+            greatest = change if change > greatest else greatest
+            out[state] = best
+        for state in range(len(values)):
+            values[state] = out[state]
+        if greatest - least <= enough:
+            return done + 1
+    return count
