@@ -1,7 +1,7 @@
 """Users' text, read from files and written where it could otherwise act as code or markup."""
 
 import re
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from gym_mdp.archive import PathLike, replacing
@@ -35,23 +35,23 @@ def write_csv(frame: "pd.DataFrame", path: PathLike, *, index: bool = False) -> 
     """Write a table atomically, with no cell that a spreadsheet would run."""
     frame = (frame.reset_index() if index else frame).rename(columns=for_spreadsheet)
     safe = frame.apply(lambda cells: cells.astype(object).map(for_spreadsheet) if cells.dtype.kind == "O" else cells)
-    write_text(safe.to_csv(index=False, lineterminator="\r\n"), path)
+    write_cells(safe, path)
 
 
-def write_text(text: str, path: PathLike) -> None:
-    """Write UTF-8 atomically. Excel needs a byte-order mark to read anything beyond ASCII."""
+def write_cells(frame: "pd.DataFrame", path: PathLike) -> None:
+    """Write cells that are already safe. Excel needs a byte-order mark to read anything beyond ASCII."""
+    texts = [frame.columns, *(cells.unique() for _, cells in frame.items() if cells.dtype.kind == "O")]
+    plain = all(str(text).isascii() for text in chain(*texts))
     with replacing(path) as temporary:
-        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        frame.to_csv(temporary, index=False, lineterminator="\r\n", encoding="ascii" if plain else "utf-8-sig")
 
 
-def read_text(path: PathLike, max_bytes: int) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+def encoding_of(data: bytes) -> str:
+    """UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
-    if (size := Path(path).stat().st_size) > max_bytes:
-        raise ValueError(f"the file has {size:,} bytes, and the limit is {max_bytes:,}")
-    readings = from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=100)
-    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if text is None or "\0" in str(text):
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+    best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    if best is None or "\0" in str(best):
         raise ValueError("this is not a text file; from a spreadsheet, save it as CSV UTF-8")
-    return str(text)
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding

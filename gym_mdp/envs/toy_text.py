@@ -8,8 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mdp.model.assembly import Draft, assemble
+from gym_mdp.model.endings import idle_states
+from gym_mdp.model.grid import EAST, NORTH, SOUTH, WEST, Grid
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import run_owners, run_starts
+from gym_mdp.model.table import run_starts
 from gym_mdp.model.validation import as_integers, as_numbers
 
 DEFAULT_GAMMA = 0.99  # Stable-Baselines3's, for an environment without a discount of its own
@@ -38,14 +40,30 @@ def read_table(core: Any, initial: Any = None) -> TabularMDP:
     starts = getattr(core, "initial_state_distrib", getattr(core, "isd", None))
     if toy_text_class(core) is None:
         return _checked_by_trial(core, _parse(core.P, n_states, n_actions, starts), starts, initial)
-    contents = n_states, n_actions, np.asarray(starts).tobytes(), core.P
+    grid = _grid(core)
+    contents = n_states, n_actions, np.asarray(starts).tobytes(), grid, core.P
     for seen, mdp in tuple(_recent):
         if seen == contents:
             return mdp
     mdp = _parse(core.P, n_states, n_actions, starts)
+    mdp.grid = grid
     rows = {state: {action: list(map(copy.copy, run)) for action, run in _items(row)} for state, row in _items(core.P)}
-    _recent.appendleft(((*contents[:3], rows), mdp))
+    _recent.appendleft(((*contents[:-1], rows), mdp))
     return mdp
+
+
+def _grid(core: Any) -> Grid | None:
+    """The cells of FrozenLake and CliffWalking."""
+    name = getattr(toy_text_class(core), "__name__", None)
+    if name == "FrozenLakeEnv":
+        kinds = np.select([core.desc == symbol for symbol in (b"S", b"G", b"H")], list("SGP"), ".")
+        grid = Grid(tuple(map("".join, kinds.tolist())), (WEST, SOUTH, EAST, NORTH))
+    elif name == "CliffWalkingEnv":
+        grid = Grid((*["." * 12] * 3, "SCCCCCCCCCCG"), (NORTH, EAST, SOUTH, WEST))
+    else:
+        return None
+    fits = (grid.kinds.size, len(grid.headings)) == (core.observation_space.n, core.action_space.n)
+    return grid if fits else None
 
 
 def _items(table: Any) -> Any:
@@ -74,18 +92,8 @@ def _parse(table: Any, n_states: int, n_actions: int, initial: Any) -> TabularMD
         n_actions,
         gamma=DEFAULT_GAMMA,
         initial=initial,
-        terminal_states=_ends(draft, n_states),
+        terminal_states=idle_states(draft, n_states),
     )
-
-
-def _ends(draft: Draft, n_states: int) -> np.ndarray:
-    """States that are entered only by terminating, and that do nothing but end again, like FrozenLake's holes."""
-    assert draft.terminated is not None
-    origins = draft.states[run_owners(draft.starts)]
-    idle = draft.terminated & (draft.next_states == origins) & (draft.outcome_rewards == 0)
-    states = np.arange(n_states)
-    entered = np.isin(states, draft.next_states[draft.terminated])
-    return entered & ~np.isin(states, origins[~idle]) & ~np.isin(states, draft.next_states[~draft.terminated])
 
 
 def _checked_by_trial(core: Any, mdp: TabularMDP, starts: Any, initial: Any) -> TabularMDP:

@@ -85,7 +85,7 @@ class _Search:
         self.queued += b"\1" * len(self.queue)
         self.states.update(zip(self.queue, range(len(self.queue)), strict=True))
         if not callable(actions):
-            self.actions.update(Labels("action", len(actions), actions).indices)
+            self.actions.update(Labels.of("action", actions).indices)
         for state in self.queue:
             if is_terminal(state):
                 continue
@@ -149,7 +149,7 @@ def _start_weights(initial: Any) -> Mapping[Any, float]:
 
 
 def _labels(kind: str, labels: Iterable[Hashable] | None) -> Labels | None:
-    return None if labels is None else Labels(kind, len(names := list(labels)), names)
+    return None if labels is None else Labels.of(kind, labels)
 
 
 def _as_test(terminal_states: Any) -> Callable[[Any], Any]:

@@ -30,6 +30,12 @@ class Labels:
         if not distinct:
             raise ValueError(f"{kind}_labels has {Counter(self.names).most_common(1)[0][0]!r} more than once")
 
+    @classmethod
+    def of(cls, kind: str, labels: Iterable[Hashable]) -> "Labels":
+        """As many as there are labels."""
+        labels = labels if isinstance(labels, Sequence | np.ndarray) else list(labels)
+        return cls(kind, len(labels), labels)
+
     @cached_property
     def indices(self) -> dict[Hashable, int]:
         return {name: index for index, name in enumerate(self.names)}

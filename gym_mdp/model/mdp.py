@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 
+from gym_mdp.archive import PathLike
 from gym_mdp.model.grid import Grid
 from gym_mdp.model.labels import Labels
 from gym_mdp.model.table import Flags, Floats, Integers, Table, frozen, run_owners
@@ -145,6 +146,35 @@ class TabularMDP:
 
         return model_of(gym.make(env) if isinstance(env, str) else env, gamma, initial)
 
+    @staticmethod
+    def from_transitions(
+        log: Any,
+        *,
+        gamma: float,
+        dead_ends: str = "error",
+        initial: Any = None,
+        terminal_states: Any = None,
+        state_labels: Iterable[Hashable] | None = None,
+        action_labels: Iterable[Hashable] | None = None,
+        max_episode_steps: int | None = None,
+    ) -> "TabularMDP":
+        """The count estimate from a DataFrame or CSV file of `state, action, reward, next_state[, terminated]`.
+
+        Pairs that were never seen are unavailable. A state that is entered without terminating and never left is
+        an error, or with `dead_ends="terminal"` an end. `state_labels` and `action_labels` list all labels in
+        order, such as `range(16)` to keep an environment's numbering; states that never occur are terminal.
+        """
+        arguments = dict(locals())
+        from gym_mdp.model.files.logs import from_transitions
+
+        return from_transitions(**arguments)
+
+    def save(self, path: PathLike) -> None:
+        """Write `.npz`, which keeps everything, or `.csv`, which keeps the outcomes and the labels."""
+        from gym_mdp.model.files import save
+
+        save(self, path)
+
     @property
     def n_states(self) -> int:
         return len(self.states.names)
@@ -188,6 +218,11 @@ class TabularMDP:
     def pair_states(self) -> Integers:
         """The state of each of the table's pairs."""
         return self.cached(_pair_states, shared=True)
+
+    @property
+    def stored_rewards(self) -> Floats:
+        """`pair_rewards` or `outcome_rewards`, whichever the model was given."""
+        return self._rewards
 
     @cached_property
     def pair_rewards(self) -> Floats:
