@@ -1,0 +1,16 @@
+from .base import Agent as Agent
+from .base import DivergenceError as DivergenceError
+from .callbacks import Callback as Callback
+from .exploration import UCB as UCB
+from .exploration import Boltzmann as Boltzmann
+from .exploration import EpsilonGreedy as EpsilonGreedy
+from .names import AGENT_NAMES as AGENT_NAMES
+from .names import agent_class as agent_class
+from .schedules import Exponential as Exponential
+from .schedules import Linear as Linear
+from .schedules import VisitCount as VisitCount
+from .td.features import TileCoding as TileCoding
+from .td.one_step import DoubleQLearning as DoubleQLearning
+from .td.one_step import ExpectedSarsa as ExpectedSarsa
+from .td.one_step import QLearning as QLearning
+from .td.one_step import Sarsa as Sarsa

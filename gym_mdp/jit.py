@@ -25,9 +25,9 @@ _OWN_IMPORT = re.compile(rb"^from ((?:gym_mdp|agents)[\w.]*) import", re.MULTILI
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first call, release the GIL, and cache on disk wherever a folder is writable.
 
-    A kernel made by a factory may close over `inline` functions, and gets a cache entry for each set of them.
+    A kernel made by a factory may close over `inline` functions and flags, and gets a cache entry for each set.
     """
-    parts = [function, *(cell.cell_contents for cell in function.__closure__ or ())]
+    parts = [function, *filter(callable, (cell.cell_contents for cell in function.__closure__ or ()))]
     names = "_".join(part.__name__ for part in parts)
     function.__qualname__ = f"{names}_{_fingerprint({__name__, *(part.__module__ for part in parts)}):08x}"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)

@@ -1,0 +1,43 @@
+"""What an agent accepts as its environment."""
+
+import os
+import sys
+from typing import Any, NoReturn
+
+import gymnasium as gym
+
+from gym_mdp.model.mdp import TabularMDP
+
+EnvLike = gym.Env | str | TabularMDP | Any  # or an SB3 VecEnv of one environment
+
+
+def open_env(env: EnvLike) -> gym.Env:
+    if isinstance(env, gym.Env):
+        return env
+    if isinstance(env, TabularMDP | os.PathLike):
+        return gym.make("TabularMDP-v0", mdp=env)
+    if isinstance(env, str):
+        try:
+            return gym.make(env)
+        except gym.error.Error as error:
+            raise ValueError(f"cannot make the environment {env!r}: {error}") from None
+    if is_sb3(env, "vec_env", "VecEnv"):
+        from agents.sb3 import single_env
+
+        return single_env(env)
+    raise ValueError(f"expected one Gymnasium environment, its id or a TabularMDP, not {type(env).__name__}")
+
+
+def is_sb3(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of `stable_baselines3.common`, without importing it."""
+    return isinstance(value, getattr(sys.modules.get(f"stable_baselines3.common.{module}"), name, ()))
+
+
+class NoEnv(gym.Env):
+    """Stands in where an agent was loaded without an environment."""
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+
+    def refuse(self) -> NoReturn:
+        raise ValueError("this agent was loaded without an environment: call load(path, env) or set_env(env)")

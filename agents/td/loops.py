@@ -1,0 +1,135 @@
+"""Makes two kernels of a rule: a whole training loop for a table environment, and one step for a loop in Python."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.experimental import structref
+from numpy.typing import NDArray
+
+from agents.td.acting import choose
+from agents.td.learner import Learner, Transition, count_choice
+from gym_mdp.jit import inline, kernel
+from gym_mdp.model.sampling import Sampler, draw_outcome, draw_start, nearest_pair
+
+# `update(learner, memory, transition)` returns the TD error. `memory` is whatever else the rule has to keep.
+Update = Callable[[Learner, Any, Transition], float]
+
+# What `run` is to do and has done, and the episode under way.
+PROGRESS = np.dtype(
+    [(name, np.int64) for name in ("steps", "episodes", "limit", "length", "last_action")] + [("total", np.float64)]
+)
+
+
+class Rule(NamedTuple):
+    update: Update
+    run: Callable[..., None]
+    react: Callable[..., int]
+
+
+def compile_rule(update: Update, *, acts_first: bool) -> Rule:
+    """A rule that `acts_first` chooses its next action before it updates, as Sarsa does."""
+
+    def run(
+        handle: Any, sampler: Sampler, rng: np.random.Generator, steps: int, progress: NDArray, history: NDArray
+    ) -> None:
+        """Take `steps` steps, or fill `history`. An action of -1 is yet to be chosen."""
+        learner, memory = handle.value
+        now, done = learner.now[0], progress[0]
+        while done["steps"] < steps and done["episodes"] < len(history):
+            if now["action"] < 0:
+                if now["state"] < 0:
+                    now["state"] = draw_start(sampler, rng.random())
+                now["action"] = choose(learner, now["state"])
+                done["total"], done["length"] = 0.0, 0
+            done["last_action"] = now["action"]
+            outcome = draw_outcome(sampler, nearest_pair(sampler, now["state"], now["action"]), rng.random())
+            reward, terminated = sampler.rewards[outcome], sampler.terminated[outcome]
+            truncated = done["length"] + 1 >= done["limit"]
+            next_state = np.int64(sampler.next_states[outcome])
+            _react(update, acts_first, learner, memory, next_state, reward, terminated, truncated)
+            done["steps"] += 1
+            done["length"] += 1
+            done["total"] += reward
+            if terminated or truncated:
+                episode = history[done["episodes"]]
+                episode["timesteps"], episode["returns"] = now["step"], done["total"]
+                episode["lengths"] = done["length"]
+                done["episodes"] += 1
+                now["state"], now["action"] = -1, -1
+
+    def react(handle: Any, next_state: int, reward: float, terminated: bool, truncated: bool) -> int:
+        learner, memory = handle.value
+        _check_state(learner, next_state)
+        return _react(update, acts_first, learner, memory, next_state, reward, terminated, truncated)
+
+    return Rule(update, kernel(run), kernel(react))
+
+
+@inline
+def _react(
+    update: Update,
+    acts_first: bool,
+    learner: Learner,
+    memory: Any,
+    next_state: Any,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+) -> int:
+    """Learn from the outcome of the chosen action, and choose the next."""
+    now, next_action = learner.now[0], 0
+    state, action = now["state"], now["action"]
+    count_choice(learner, state, action)
+    if acts_first and not terminated:
+        next_action = choose(learner, next_state)
+    update(learner, memory, Transition(state, action, reward, next_state, next_action, terminated, truncated))
+    if not acts_first and not (terminated or truncated):
+        next_action = choose(learner, next_state)
+    now["step"] += 1
+    now["state"], now["action"] = next_state, next_action
+    return next_action
+
+
+@inline
+def _check_state(learner: Learner, state: int) -> None:
+    if not 0 <= state < learner.n_states:
+        raise ValueError("the environment gave an observation that is outside its observation_space")
+
+
+@structref.register
+class _HandleType(numba.types.StructRef):
+    pass
+
+
+class Handle(structref.StructRefProxy):
+    """Holds a value in compiled form, so that a call from Python need not convert it again."""
+
+
+structref.define_proxy(Handle, _HandleType, ["value"])
+
+
+@kernel
+def handle_of(value: Any) -> Handle:
+    return Handle(value)
+
+
+@kernel
+def _choose(handle: Any, state: int) -> int:
+    _check_state(handle.value, state)
+    return choose(handle.value, state)
+
+
+def bound_choose(learner: Learner) -> Callable[[int], int]:
+    return _bind(_choose, handle_of(learner), numba.int64)
+
+
+def bound_react(rule: Rule, handle: Handle) -> Callable[[int, float, bool, bool], int]:
+    return _bind(rule.react, handle, numba.int64, numba.float64, numba.boolean, numba.boolean)
+
+
+def _bind(function: Any, handle: Handle, *types: Any) -> Callable[..., int]:
+    """The one compiled version for these types. Calling it directly skips Numba's dispatch."""
+    return partial(function.compile((handle._numba_type_, *types)), handle)

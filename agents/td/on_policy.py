@@ -1,0 +1,101 @@
+"""On-policy learners evaluate the way they act, so they can also evaluate a policy that they are given."""
+
+from typing import Any
+
+import numpy as np
+
+from agents.environments import EnvLike
+from agents.exploration import EpsilonGreedy
+from agents.schedules import VisitCount
+from agents.spaces import as_batch, unbatch
+from agents.td.acting import GIVEN_POLICY
+from agents.td.agent import CompiledAgent
+from agents.td.features import TileCoder
+from agents.td.learner import Learner
+from gym_mdp.model.table import Flags, Floats
+from gym_mdp.model.validation import SUM_TOLERANCE, as_numbers
+
+
+class OnPolicyAgent(CompiledAgent):
+    """With `policy`, the agent follows it, in `predict` too, and estimates its values.
+
+    A policy is an (S,) array of actions, an (S, A) array of probabilities, a solution, an agent (its deterministic
+    actions), or a function from an observation to an action or to probabilities.
+    """
+
+    _default_exploration = EpsilonGreedy(VisitCount(1000, 1))
+
+    def __init__(self, env: EnvLike, *, policy: Any = None, **common: Any) -> None:
+        if policy is not None and common.get("exploration") is not None:
+            raise ValueError("a given policy is followed as it is, so leave exploration out")
+        super().__init__(env, **common)
+        self._policy, self._acts_on_values = policy, policy is None
+        if policy is None:
+            return
+        if isinstance(self._coder, TileCoder):
+            self._odds = np.zeros((self._coder.n_states, self._n_actions))
+        else:
+            self._odds = self._odds_of(self._coder.index.all_observations(), self._masks.table)
+            self._policy = self._arguments["policy"] = self._odds
+
+    def _odds_of(self, batch: Any, masks: Flags | None) -> Floats:
+        """The given policy's probabilities. An array must cover the whole batch."""
+        policy = self._policy
+        if isinstance(policy, str) and policy == "uniform":
+            size = len(batch) if self._borrows else self._coder.n_states
+            masks = np.ones((size, self._n_actions), bool) if masks is None else masks
+            return masks / masks.sum(axis=1, keepdims=True)
+        if isinstance(getattr(policy, "action_probabilities", None), np.ndarray):
+            policy = policy.action_probabilities
+        elif hasattr(policy, "predict"):
+            policy = policy.predict(batch, deterministic=True)[0]
+        elif callable(policy):
+            policy = list(map(policy, unbatch(self.observation_space, batch)))
+        elif self._borrows:
+            raise ValueError("with TileCoding, policy must be a function of the observation, or an agent")
+        odds = as_numbers("policy", policy)
+        shape = len(batch) if self._borrows else self._coder.n_states, self._n_actions
+        if odds.shape not in (shape, shape[:1]):
+            raise ValueError(f"policy must have shape {shape[:1]} or {shape}, not {odds.shape}")
+        rows = 1.0 * (odds[:, None] == self._first_action + np.arange(shape[1])) if odds.ndim == 1 else odds
+        wrong = ~(np.abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE) | (rows < 0).any(axis=1)
+        if wrong.any():
+            raise ValueError(f"policy, state {wrong.argmax()}: {odds[wrong.argmax()]} is no action or distribution")
+        _check_available(rows, masks)
+        return np.ascontiguousarray(rows / rows.sum(axis=1, keepdims=True))
+
+    def _state_of(self, observation: Any, previous: int, mask: Flags | None = None) -> int:
+        state = super()._state_of(observation, previous, mask)
+        if self._policy is not None and self._borrows:
+            self._odds[state] = self._probabilities(as_batch(self.observation_space, observation)[0], None)
+        if self._policy is not None and mask is not None:
+            self._odds[state] = _within(self._odds[state], mask)
+        return state
+
+    def _new_learner(self) -> Learner:
+        learner = super()._new_learner()
+        return learner if self._policy is None else learner._replace(strategy=GIVEN_POLICY, policy=self._odds.ravel())
+
+    def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
+        if self._policy is None:
+            return super()._probabilities(batch, masks)
+        if isinstance(self._coder, TileCoder):
+            odds = self._odds_of(batch, None)
+        else:
+            odds = self._odds[self._coder.index.of_batch(batch)]
+        return odds if masks is None else _within(odds, masks)
+
+
+def _check_available(odds: Floats, masks: Flags | None) -> None:
+    if masks is not None and (forbidden := (odds > 0) & ~masks).any():
+        state, action = np.argwhere(forbidden)[0]
+        raise ValueError(f"policy, state {state}: action {action} is not available")
+
+
+def _within(odds: Floats, masks: Flags) -> Floats:
+    """The probabilities given that the action is available, for masks that were not known in advance."""
+    odds = odds * masks
+    totals = odds.sum(axis=-1, keepdims=True)
+    if not totals.all():
+        raise ValueError("the policy takes only actions that are not available")
+    return odds / totals
