@@ -14,7 +14,7 @@ from gym_mdp.planning.horizon import values_by_time, values_within
 from gym_mdp.planning.long_run import policy_values
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.policies import read_policy, read_stationary_policy
-from gym_mdp.planning.problem import Problem, Rule, check_model, problem_of
+from gym_mdp.planning.problem import Problem, Rule, by_action, check_model, problem_of
 from gym_mdp.planning.solution import extended_pair_values, q_table
 from gym_mdp.planning.undiscounted import best_total_rewards
 
@@ -59,6 +59,14 @@ class Evaluation:
     def q_values(self) -> Floats:
         """Q^π, (S, A), and -inf where an action is unavailable."""
         return q_table(self.mdp, self.values)
+
+    @cached_property
+    def action_probabilities(self) -> Floats:
+        """The policy that was scored, (S, A), or (H, S, A) if it changes with time."""
+        chances = self._rule
+        if chances.dtype == np.uint32:
+            chances = np.arange(len(self.mdp.pair_states)) == chances[..., self.mdp.pair_states]
+        return by_action(self.mdp, 1.0 * chances, 0.0)
 
     @cached_property
     def value(self) -> float:
