@@ -296,9 +296,6 @@ class Agent:
                     self.history.append(first + taken, total, length)
                     stream.running = False
                     episodes -= 1
-        except BaseException:
-            self._give_up_episodes()  # the environment may be a step ahead of the agent
-            raise
         finally:
             self.num_timesteps += taken
         stream.observation, stream.action, stream.episode_return, stream.length = observation, action, total, length

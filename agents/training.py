@@ -31,6 +31,9 @@ def train(agent: "Agent", budget: dict[str, int], watchers: list[Watcher], argum
             agent._resume()
             try:
                 stretch = _run_until(agent, stops, watchers, stretch, stepwise)
+            except BaseException:
+                agent._give_up_episodes()  # the environment may be a step ahead of the agent
+                raise
             finally:
                 for stream in agent._streams:
                     stream.pause()

@@ -73,7 +73,7 @@ class CompiledAgent(Agent):
         self._borrowed_masks = np.ones((self._coder.n_states if self._borrows else 1, self._n_actions), bool)
         if initial_values is not None:
             self._start_from(as_numbers("initial_values", initial_values))
-        self._on_new_env()
+        self._mark_unavailable()
 
     @property
     def weights(self) -> Floats:
@@ -88,11 +88,8 @@ class CompiledAgent(Agent):
     @property
     def q_values(self) -> Floats:
         """(S, A), with -inf where an action is known to be unavailable. For a table this is `weights`."""
-        if self._is_table:
-            return self.weights
-        if isinstance(self._coder, TileCoder):
-            raise AttributeError("with TileCoding there is no list of states: call action_values(observation)")
-        return self.action_values(self._coder.index.all_observations())
+        values, masks = self._all_values(), self._masks.table
+        return values if self._is_table or masks is None else np.where(masks, values, -np.inf)
 
     @q_values.setter
     def q_values(self, values: Any) -> None:
@@ -122,6 +119,7 @@ class CompiledAgent(Agent):
     # What a rule's class may replace
 
     _acts_on_values = True
+    _marks_unavailable = True
 
     def _states_in_use(self) -> int:
         return 2
@@ -260,6 +258,11 @@ class CompiledAgent(Agent):
         weigh_all(as_table, probabilities := np.empty(values.shape))
         return probabilities
 
+    def _all_values(self) -> Floats:
+        if isinstance(self._coder, TileCoder):
+            raise AttributeError("with TileCoding there is no list of states: ask for the values of an observation")
+        return self.weights if self._is_table else self._coder.read(self._coder.index.all_observations(), self.weights)
+
     def _masked_values(self, batch: Any, masks: Flags | None) -> Floats:
         values = self._coder.read(batch, self.weights)
         return values if masks is None else np.where(masks, values, -np.inf)
@@ -282,13 +285,12 @@ class CompiledAgent(Agent):
     def _on_new_env(self) -> None:
         self._on_new_settings()
         self._borrowed_masks |= not self._streams[0].is_masked
-        if self._is_table and (self._masks.table is not None or self._has_infinities):
-            np.nan_to_num(self.weights, copy=False, neginf=0.0)
-            if self._masks.table is not None:
-                self.weights[~self._masks.table] = -np.inf
-        self._has_infinities = self._masks.table is not None
+        self.weights[np.isneginf(self.weights)] = 0.0
+        self._mark_unavailable()
 
-    _has_infinities = False
+    def _mark_unavailable(self) -> None:
+        if self._is_table and self._marks_unavailable and self._masks.table is not None:
+            self.weights[~self._masks.table] = -np.inf
 
     @property
     def _borrows(self) -> bool:
