@@ -1,0 +1,116 @@
+"""From typed text to settings and environments. Nothing that is typed runs as code."""
+
+import ast
+import dataclasses
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+import agents
+import gym_mdp
+from agents.experiments.tasks import is_file
+
+_WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+
+
+def split_list(text: str) -> list[str]:
+    """Split at the commas that stand outside brackets."""
+    items, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += letter
+    return [item.strip() for item in items if item.strip()]
+
+
+def read_call(text: str) -> tuple[str, dict[str, Any]]:
+    """The name and the settings in `name` or `name(setting=value, ...)`."""
+    if call := re.fullmatch(r"([^(]+)\((.*)\)", text.strip(), re.DOTALL):
+        return call[1].strip(), read_settings(split_list(call[2]))
+    return text.strip(), {}
+
+
+def read_settings(pairs: list[str]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = map(str.strip, pair.partition("="))
+        if not (name and equals and text):
+            raise ValueError(f"a setting is written name=value, such as learning_rate=0.5, not {pair!r}")
+        with type_errors_as_bad_input():
+            settings[name.replace("-", "_")] = _read_value(text)
+    return settings
+
+
+def read_env(text: str, gamma: float | None, rewards: Path | None = None) -> Any:
+    """A model, an id, or a function that makes an environment."""
+    name, parameters = (text, {}) if is_file(text) else read_call(text)
+    if is_file(name):
+        if needs_gamma(name) and gamma is None and "gamma" not in parameters and Path(name).is_file():
+            raise ValueError(f"{name} holds no discount: give one with --gamma")
+        with type_errors_as_bad_input():
+            return gym_mdp.load(name, **({"gamma": gamma, "rewards": rewards} | parameters))
+    if rewards is not None:
+        raise ValueError(f"--rewards goes with a CSV file of transitions, not with {name}")
+    with type_errors_as_bad_input():
+        try:
+            env = gym.make(name, **parameters)
+        except gym.error.Error as error:
+            raise ValueError(f"cannot make {name!r}: {error} `gym-mdp list` shows our environments.") from None
+    with env:
+        return partial(gym.make, env.spec) if parameters else name  # type: ignore[arg-type]
+
+
+def needs_gamma(text: str) -> bool:
+    return is_file(text) and Path(text).suffix.lower() != ".npz"
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
+    """Before the work, make the folders, and refuse to write over what it is made from."""
+    for path in filter(None, outputs):
+        if any(given and Path(given).resolve() == path.resolve() for given in inputs):
+            raise ValueError(f"{path} is an input, and would be overwritten: choose another name for the output")
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def type_errors_as_bad_input() -> Iterator[None]:
+    """For calls whose keywords the user has typed."""
+    try:
+        yield
+    except TypeError as error:
+        raise ValueError(str(error).partition(" was raised from the environment creator")[0]) from None
+
+
+def _read_value(text: str) -> Any:
+    if not re.search(r"[(\[{'\"]", text) and not text.isidentifier():  # a number, or bare text such as a path
+        try:
+            return _evaluate(ast.parse(text, mode="eval").body)
+        except (SyntaxError, ValueError):
+            return text
+    try:
+        return _evaluate(ast.parse(text, mode="eval").body)
+    except SyntaxError:
+        raise ValueError(f"cannot read the value {text!r}") from None
+
+
+def _evaluate(node: ast.expr) -> Any:
+    """Literals, bare words, and calls of our own schedules, explorations and features."""
+    match node:
+        case ast.Name(word):
+            return _WORDS.get(word.lower(), word)
+        case ast.Call(ast.Name(name), arguments, keywords):
+            kind = getattr(agents, name, None)
+            if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+                raise ValueError(f"{name} is not a schedule, an exploration or TileCoding")
+            return kind(*map(_evaluate, arguments), **{str(word.arg): _evaluate(word.value) for word in keywords})
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"{ast.unparse(node)} is not a number, text, or a list or dictionary of them") from None
