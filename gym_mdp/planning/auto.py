@@ -1,44 +1,60 @@
-"""The fastest way we know: policy iteration that evaluates each policy only as well as it deserves."""
+"""The fastest way we know: policy iteration that evaluates each policy only as well as it deserves.
+
+On top of that, backups skip hopeless actions, and ordered sweeps step in where news travels slowly.
+"""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from gym_mdp.model.table import Floats, Indices
-from gym_mdp.planning.chains import quick_values, slow_values
-from gym_mdp.planning.graphs import absorbing_states, any_by_state, reordered, routes_to
+from gym_mdp.planning.chains import FEW_STATES, ChainSolver, relax
 from gym_mdp.planning.methods import Iterate, Start, after_backup
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.problem import Problem
-from gym_mdp.planning.sweeps import changes, look_ahead, maximise, maximise_pruned
+from gym_mdp.planning.orders import end_states, outward_order, reordered
+from gym_mdp.planning.problem import Problem, best_pairs
+from gym_mdp.planning.sweeps import challenge, changes, look_ahead, maximise, pair_values
 from gym_mdp.planning.threads import in_parts
 
 SMALL = 5_000  # outcomes; below this, nothing clever pays for its own calls
-_FORCING = 0.02  # an evaluation shrinks the residual by this factor
-_FEW_ACTIONS = 12  # with more, a sweep of all of them costs as much as evaluating a slow chain
-_PATIENCE = 12  # rounds
-_POLICY_SWEEPS = 8
+_FORCING = 0.05  # an evaluation shrinks the residual by this factor
+_PRUNING_WIDTH = 3  # outcomes a pair; with fewer, a pair is as quickly computed as skipped
+_FEW_ACTIONS = 12  # with more, ordering the whole model costs more than it saves
+_PATIENCE = 12  # rounds of policy iteration, after which news evidently travels slowly
+_POLICY_SWEEPS = 8  # for each ordered sweep of all actions
 
 
 def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
-    problem, values, rule = operator.problem, start.values, start.rule
-    plain = operator.temperature > 0 or problem.n_outcomes < SMALL
-    backup = operator.backup if plain else _Pruner(problem).backup
-    may_sweep = not plain and len(problem.rewards) <= _FEW_ACTIONS * problem.n_states
-    if rule is not None:
-        values = quick_values(operator.chain(rule), values, start.residual)[0]
-    for round_ in range(2**62):
-        old, (values, rule) = values, backup(values)
-        iterate = after_backup(problem, old, values, rule)
-        yield iterate
-        spread = (iterate.upper - iterate.lower) * (1 - problem.gamma)
-        target = max(_FORCING * spread, start.residual / 8)
-        chain = operator.chain(rule)
-        values, done = quick_values(chain, values, target)
-        if may_sweep and (not done or round_ == _PATIENCE):
-            values, may_sweep = sweep_from_goals(problem, values, start.residual / 2), False
-        elif not done:
-            values = slow_values(chain, values, target)
+    problem, values, rule, solver = operator.problem, start.values, start.rule, ChainSolver()
+    large = not operator.temperature and problem.n_outcomes >= SMALL
+    pruner = _Pruner(problem) if large and problem.n_outcomes >= _PRUNING_WIDTH * len(problem.rewards) else None
+    may_sweep = not operator.temperature and FEW_STATES < problem.n_states >= len(problem.rewards) / _FEW_ACTIONS
+    if large and rule is None and not values.any():  # the first backup needs only the rewards
+        rule = best_pairs(problem.pair_starts, problem.rewards)
+        values = problem.rewards.take(rule)
+    elif rule is None:
+        old, (values, rule) = values, operator.backup(values)
+        yield after_backup(problem, old, values, rule)
+    chain, target = operator.chain(rule), np.inf
+    wanted = _FORCING * float(np.ptp(chain.rewards)) if large else 0.0
+    for round_ in count():
+        # Since the target always shrinks, this ends as exact policy iteration, which cannot cycle.
+        target, evaluated = min(0.7 * target, max(wanted, start.residual / 8)), False
+        if may_sweep and large and round_ == 0:
+            values, evaluated = relax(chain, values, target)
+            if not evaluated and end_states(problem).any() and not start.values.any():
+                values, evaluated, may_sweep = sweep_outwards(problem, values, start.residual / 2), True, False
+        if not evaluated:
+            values = solver.solve(chain, values, target)
+        if may_sweep and round_ == _PATIENCE:  # a policy's values are too low, as those sweeps need
+            values = sweep_outwards(problem, values, start.residual / 2, from_scratch=False)
+        old, (values, improved) = values, pruner.backup(values, rule, chain) if pruner else operator.backup(values)
+        yield (iterate := after_backup(problem, old, values, improved))
+        wanted = 0.0  # a policy that stays may well be the last
+        if not np.array_equal(rule, improved):
+            rule, chain = improved, operator.chain(improved)
+            wanted = _FORCING * (iterate.upper - iterate.lower) * (1 - problem.gamma)
 
 
 class _Pruner:
@@ -50,42 +66,37 @@ class _Pruner:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.values, self.ceilings, self.rise = np.zeros(problem.n_states), problem.rewards.copy(), 0.0
-        self.choices = problem.pair_starts[:-1].copy()
 
-    def backup(self, values: Floats) -> tuple[Floats, Indices]:
+    def backup(self, values: Floats, rule: Indices, chain: Problem) -> tuple[Floats, Indices]:
         problem = self.problem
         _, greatest, size = changes(self.values, values)
         self.rise += problem.gamma * (max(greatest, 0.0) if problem.leaky else greatest)
         self.rise += 4 * problem.rounding(size + abs(self.rise))
-        self.values, self.choices, out = values, self.choices.copy(), np.empty(len(values))
-        arguments = problem, values, out, self.choices, self.ceilings, self.rise
-        in_parts(maximise_pruned, len(out), problem.n_outcomes, *arguments)
-        return out, self.choices
+        self.values, out, choices = values, pair_values(chain, values), rule.copy()
+        in_parts(challenge, len(out), problem.n_outcomes // 2, problem, values, out, choices, self.ceilings, self.rise)
+        return out, choices
 
 
-def sweep_from_goals(problem: Problem, values: Floats, target: float) -> Floats:
+def sweep_outwards(problem: Problem, values: Floats, target: float, from_scratch: bool = True) -> Floats:
     """Better values for a model in which news travels slowly, such as a maze.
 
     A backup carries news of a goal one step. A Gauss-Seidel sweep outwards from the goals carries it all the way,
-    provided that it is good news: so the values start too low.
+    provided that it is good news: so the values must start too low, and `from_scratch` sees to that.
     """
-    goals = absorbing_states(problem) | any_by_state(problem, problem.ending_pairs())
-    goals[values.argmax()] = True
-    order, steps = routes_to(problem, goals)
-    order = np.concatenate([order, np.flatnonzero(steps < 0).astype(np.uint32)])
-    ordered = reordered(problem, order)
-    worst = min(0.0, float(np.maximum.reduceat(problem.rewards, problem.pair_starts[:-1]).min()))
-    swept = np.full(len(order), worst / max(1 - problem.gamma, 0.1 / len(order)))
-    choices = np.empty(len(order), np.uint32)
-    for _ in range(4 + int(min(steps.max(), 2 * len(order) ** 0.5)) // _POLICY_SWEEPS):
-        previous = swept.copy()
-        maximise(ordered, swept, swept, choices, 0, len(order))
+    order, depth = outward_order(problem, values)
+    ordered, swept, n_states = reordered(problem, order), values[order], len(order)
+    if from_scratch:
+        worst = min(0.0, problem.rewards[best_pairs(problem.pair_starts, problem.rewards)].min())
+        swept[:] = worst / max(1 - problem.gamma, 0.1 / n_states)
+    choices = np.zeros(n_states, np.uint32)
+    for _ in range(4 + int(min(depth, 2 * n_states**0.5)) // _POLICY_SWEEPS):
+        previous, chosen = swept.copy(), choices.copy()
+        maximise(ordered, swept, swept, choices, 0, n_states)
         least, greatest, size = changes(previous, swept)
-        if max(greatest, -least) <= max(target, problem.rounding(size)):
+        if max(greatest, -least) <= max(target, problem.rounding(size)) or np.array_equal(chosen, choices):
             break
         chain = ordered.select(choices)
         for _ in range(_POLICY_SWEEPS):
-            look_ahead(chain, swept, swept, 0, len(order))
-    values = np.empty_like(swept)
-    values[order] = swept
-    return values
+            look_ahead(chain, swept, swept, 0, n_states)
+    previous[order] = swept
+    return previous

@@ -1,110 +1,76 @@
 """Solves V = r + γPV for a chain, by the first method that suits it. At γ = 1 the chain must end.
 
-Every function here stops when the residual, r + γPV - V, is within `target`, or as small as rounding allows.
+Each method takes a guess and a target for the residual r + γPV - V, and returns values and whether they meet it.
+A target of 0 asks for all that rounding allows.
 """
 
 import numpy as np
 
-from gym_mdp.model.table import Floats
+from gym_mdp.model.table import Floats, frozen
 from gym_mdp.planning.elimination import eliminate
-from gym_mdp.planning.graphs import downstream_first, reordered
+from gym_mdp.planning.krylov import krylov
+from gym_mdp.planning.orders import downstream_first
 from gym_mdp.planning.problem import Problem
-from gym_mdp.planning.sweeps import changes, look_ahead, pair_values
+from gym_mdp.planning.sweeps import changes, pair_values
 
-_SLOW_SWEEP = 0.9  # sweeps that shrink the residual by less than this give way to other methods
-_KRYLOV_STEPS = 400
+FEW_STATES = 64  # even a dense chain of this size is eliminated in no time
+_MOST_SWEEPS = 100
+_ELIMINATION_EFFORT = 60  # operations for each outcome
 
 
 def chain_values(chain: Problem, guess: Floats | None = None, target: float = 0.0) -> Floats:
-    values, done = quick_values(chain, guess, target)
-    return values if done else slow_values(chain, values, target)
+    return ChainSolver().solve(chain, np.zeros(chain.n_states) if guess is None else guess, target)
 
 
-def quick_values(chain: Problem, guess: Floats | None, target: float) -> tuple[Floats, bool]:
-    """Try what costs a few dozen sweeps at most. Return the values so far, and whether they are good enough."""
-    exact = eliminate(chain, 100_000 + 40 * chain.n_outcomes)
-    if exact is not None:
-        return exact, True
-    return _relax(chain, np.zeros(chain.n_states) if guess is None else guess, target)
+class ChainSolver:
+    """For a series of similar chains: the method that worked last is tried first."""
 
+    def __init__(self) -> None:
+        self.methods = [relax, _eliminate, krylov, _factorise]
 
-def slow_values(chain: Problem, guess: Floats, target: float) -> Floats:
-    """For a chain that mixes slowly. Sparse LU comes last, since it is hopeless without locality."""
-    values = eliminate(chain, 600 * chain.n_outcomes)
-    if values is None:
-        values = _krylov(chain, guess, target)
-    if values is None and chain.gamma == 1:
-        values = eliminate(chain, 2e10)  # slower than sparse LU, but exact however long episodes last
-    return _factorise(chain) if values is None else values
-
-
-def _relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
-    """Plain sweeps. Where nothing ends, a constant residual has a closed form, so only its span has to shrink."""
-    extrapolate = not chain.leaky and chain.gamma < 1
-    spreads = [np.inf] * 3
-    while True:
-        previous, values = values, pair_values(chain, values)
-        least, greatest, size = changes(previous, values)
-        spreads.append((greatest - least) / 2 if extrapolate else max(greatest, -least))
-        done = spreads[-1] <= max(target, chain.rounding(size))
-        if done or not spreads[-1] < _SLOW_SWEEP**3 * spreads[-4]:
-            if extrapolate:
-                values += (least + greatest) / 2 * chain.gamma / (1 - chain.gamma)
-            return values, done
-
-
-def _krylov(chain: Problem, guess: Floats, target: float) -> Floats | None:
-    """BiCGSTAB on the fixed point of a Gauss-Seidel sweep, which alone solves a chain without cycles."""
-    order = downstream_first(chain)
-    ordered = reordered(chain, order)
-    unpaid = ordered.paying(np.zeros(len(order)))
-    useless = 1e-6 * float(np.abs(chain.rewards).max())  # huge values can hide any residual in their rounding
-
-    def sweep(problem: Problem, values: Floats) -> Floats:
-        values = values.copy()
-        look_ahead(problem, values, values, 0, len(values))
+    def solve(self, chain: Problem, values: Floats, target: float) -> Floats:
+        if chain.n_states <= FEW_STATES:
+            return eliminate(chain, chain.pair_starts[:-1])  # type: ignore[return-value]
+        for method in self.methods:
+            values, done = method(chain, values, target)
+            if done:
+                break
+        self.methods.sort(key=lambda other: other is not method)
         return values
 
-    values, steps = sweep(ordered, guess[order]), 0
-    with np.errstate(all="ignore"):
-        while steps < _KRYLOV_STEPS:  # each restart measures the true residual
-            swept = sweep(ordered, values)
-            least, greatest, size = changes(values, swept)
-            enough = max(target, min(chain.rounding(size), useless))
-            if size == np.inf:
-                return None
-            if max(greatest, -least) <= enough:
-                values[order] = swept
-                return values
-            residual = direction = swept - values
-            shadow = np.random.default_rng(steps).random(len(order)) * residual + 0.01 * np.abs(residual).mean()
-            rho = _dot(shadow, residual)
-            while steps < _KRYLOV_STEPS:
-                steps += 1
-                image = direction - sweep(unpaid, direction)
-                alpha = rho / _dot(shadow, image)
-                halfway = residual - alpha * image
-                bent = halfway - sweep(unpaid, halfway)
-                omega = np.nan_to_num(_dot(bent, halfway) / _dot(bent, bent))
-                values += alpha * direction + omega * halfway
-                residual = halfway - omega * bent
-                rho, last_rho = _dot(shadow, residual), rho
-                beta = rho / last_rho * alpha / omega
-                if not (np.abs(residual).max() > enough / 2 and np.isfinite(beta)):
-                    break
-                direction = residual + beta * (direction - omega * image)
-    return None
+
+def relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
+    """Plain sweeps. Where nothing ends, a constant residual has a closed form, so only its span has to shrink."""
+    extrapolate, spread = not chain.leaky and chain.gamma < 1, np.inf
+    while True:
+        previous = pair_values(chain, values)
+        values = pair_values(chain, previous)
+        least, greatest, size = changes(previous, values)
+        spread, earlier = (greatest - least) / 2 if extrapolate else max(greatest, -least), spread
+        shift = (least + greatest) / 2 * chain.gamma / (1 - chain.gamma) if extrapolate else 0.0
+        enough = max(target, chain.rounding(size + abs(shift)) / 2)
+        done = spread <= enough or size == np.inf
+        if done or spread * min(spread / earlier, 1) ** (_MOST_SWEEPS / 2) > enough:
+            return values + shift, done
 
 
-def _dot(left: Floats, right: Floats) -> np.float64:
-    return np.einsum("i,i", left, right)  # BLAS would start threads, at a loss
+def _eliminate(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
+    exact = eliminate(chain, downstream_first(chain, chain.pair_starts[:-1]), _ELIMINATION_EFFORT)
+    return (values, False) if exact is None else (exact, True)
 
 
-def _factorise(chain: Problem) -> Floats:
+def _factorise(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
+    """SciPy's sparse LU. It comes last, since it is hopeless on a large chain without locality."""
     from scipy.sparse import eye_array
     from scipy.sparse.linalg import splu
 
-    system = eye_array(chain.n_states, format="csr") - chain.gamma * chain.matrix()
+    # At γ = 1, episodes can last so long that the matrix is singular but for this nudge, which refinement undoes.
+    system = (1 + chain.rounding(1)) * eye_array(chain.n_states, format="csr") - chain.gamma * chain.matrix()
     factors = splu(system.T, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
     values = factors.solve(chain.rewards, "T")
-    return values + factors.solve(pair_values(chain, values) - values, "T")
+    for _ in range(2):
+        values += factors.solve(pair_values(chain, values) - values, "T")
+    if chain.gamma == 1 and not factors.solve(np.ones(chain.n_states), "T").max() < 1e9:
+        exact = eliminate(chain, frozen(np.argsort(factors.perm_c), np.uint32), 1e10 / chain.n_outcomes)
+        return (values if exact is None else exact), True
+    return values, True

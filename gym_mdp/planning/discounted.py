@@ -39,7 +39,7 @@ class Search:
 
 
 def solve_discounted(operator: Operator, search: Search, values: Floats, rule: Rule | None) -> Answer:
-    """Where rounding stops progress short of `tol`, go on with the small difference between V* and the values so far."""
+    """Where rounding stops progress short of `tol`, go on by solving for the small difference that is left."""
     steps = 1 / (1 - operator.problem.gamma)
     patience = 2 * steps if search.by_sweeps else 3
     base: Floats | float = 0.0

@@ -10,7 +10,7 @@ from gym_mdp.model.table import Floats
 from gym_mdp.model.validation import as_numbers, check_count
 from gym_mdp.planning.graphs import end_components
 from gym_mdp.planning.horizon import values_by_time
-from gym_mdp.planning.long_run import LongRun, policy_values, stopped, visits
+from gym_mdp.planning.long_run import LongRun, policy_values, visits
 from gym_mdp.planning.policies import read_stationary_policy
 from gym_mdp.planning.problem import Problem, by_action, check_model, problem_of
 from gym_mdp.planning.solution import extended_pair_values
@@ -39,7 +39,7 @@ def stationary_distribution(
     rule = read_stationary_policy(mdp, policy, deterministic, observations)
     chain = problem_of(mdp).following(rule)._replace(gamma=1.0)
     run = LongRun(chain)
-    steps = visits(stopped(chain, run.recurrent), mdp.initial)  # a closed class counts only the arrival
+    steps = visits(chain.ended(run.recurrent), mdp.initial)  # a closed class counts only the arrival
     shares = run.spread(steps) if steps[run.recurrent].any() else steps
     return shares / shares.sum()
 
@@ -76,7 +76,7 @@ def _occupancy(chain: Problem, start: Floats) -> Floats:
     if chain.gamma < 1:
         return visits(chain, start)
     classes = end_components(chain, np.ones(chain.n_states, bool))[0]
-    counts = visits(stopped(chain, classes >= 0), start)
+    counts = visits(chain.ended(classes >= 0), start)
     return np.where((classes >= 0) & np.isin(classes, classes[counts > 0]), np.inf, counts)
 
 

@@ -1,4 +1,4 @@
-"""Gaussian elimination for V = r + γPV, within the envelope of P: quick for small, banded or triangular chains.
+"""Sparse Gaussian elimination for V = r + γPV: quick for small chains, and for those that are nearly lines or trees.
 
 I - γP needs no pivoting. Each pivot is the sum of what leaves its state, as Grassmann, Taksar and Heyman compute it,
 so nothing cancels even where an episode lasts 1e30 steps.
@@ -7,80 +7,90 @@ so nothing cancels even where an episode lasts 1e30 steps.
 import numpy as np
 
 from gym_mdp.jit import kernel
-from gym_mdp.model.table import Floats, Integers
+from gym_mdp.model.table import Floats, Indices
 from gym_mdp.planning.problem import Problem
 
 _MAX_ENTRIES = 100_000_000
+_LEAST_PIVOT = 1e-200  # a chance of leaving can underflow
 
 
-def eliminate(chain: Problem, budget: float) -> Floats | None:
-    """The chain's values, or None if that would take more than `budget` multiplications."""
+def eliminate(chain: Problem, order: Indices, effort: float = np.inf) -> Floats | None:
+    """The chain's values, or None as soon as that takes more than about `effort` operations for each outcome."""
     n_states = chain.n_states
-    firsts, starts = np.empty((2, n_states + 1), np.int64)
-    if not _measure_envelope(chain, firsts, starts, float(budget)) or starts[-1] > _MAX_ENTRIES:
-        return None
-    values = np.empty(n_states)
+    capacity = int(min(n_states**2, n_states + effort * chain.n_outcomes, _MAX_ENTRIES))
+    values, indices, numbers = np.empty(n_states), np.zeros((4, n_states + 1), np.uint32), np.zeros((3, n_states))
+    entries = np.empty(capacity, np.uint32), np.empty(capacity)
     exact_sum = chain.rounding(1) if chain.gamma == 1 else 0.0
-    _eliminate(chain, firsts, starts, np.empty(starts[-1]), np.zeros(n_states), np.empty(n_states), values, exact_sum)
-    return values
-
-
-@kernel
-def _measure_envelope(chain: Problem, firsts: Integers, starts: Integers, budget: float) -> bool:
-    """Find each row's first column, and where its part right of the diagonal starts once it has filled in."""
-    starts[0] = reach = 0
-    for state in range(len(starts) - 1):
-        first = last = state
-        for outcome in range(chain.outcome_starts[state], chain.outcome_starts[state + 1]):
-            column = np.int64(chain.next_states[outcome]) if chain.weights[outcome] != 0 else state
-            first = column if column < first else first  # type: ignore[assignment]
-            last = column if column > last else last  # type: ignore[assignment]
-        reach = last if last > reach else reach
-        firsts[state], starts[state + 1] = first, starts[state] + (reach if first < state else last) - state
-        budget -= starts[state + 1] - starts[first] + 8 * (state - first)
-        if budget < 0:
-            return False
-    return True
+    return values if _eliminate(chain, order, values, indices, numbers, *entries, float(effort), exact_sum) else None
 
 
 @kernel
 def _eliminate(
     chain: Problem,
-    firsts: Integers,
-    starts: Integers,
-    upper: Floats,
-    row: Floats,
-    leaks: Floats,
+    order: Indices,
     values: Floats,
+    indices: Indices,
+    numbers: Floats,
+    columns: Indices,
+    shares: Floats,
+    effort: float,
     exact_sum: float,
-) -> None:
-    """Rewrite each state's equation in terms of later states alone, then substitute backwards."""
-    for state in range(len(values)):
-        value, leak = chain.rewards[state], 1.0
-        for outcome in range(chain.outcome_starts[state], chain.outcome_starts[state + 1]):
-            row[chain.next_states[outcome]] += chain.gamma * chain.weights[outcome]
-            leak -= chain.weights[outcome]
-        leak = (1 - chain.gamma) + chain.gamma * leak if abs(leak) > exact_sum else 1 - chain.gamma
-        for earlier in range(firsts[state], state):
-            share = row[earlier]
-            if share != 0:
-                row[earlier] = 0
-                value += share * values[earlier]
-                leak += share * leaks[earlier]
-                source, target = np.uint64(starts[earlier]), np.uint64(earlier + 1)
-                for step in range(np.uint64(starts[earlier + 1] - starts[earlier])):
-                    row[target + step] += share * upper[source + step]
-        row[state] = 0
-        source, target = np.uint64(state + 1), np.uint64(starts[state])
-        length, pivot = np.uint64(starts[state + 1] - starts[state]), leak
-        for step in range(length):
-            pivot += row[source + step]
-        for step in range(length):
-            upper[target + step] = row[source + step] / pivot
-            row[source + step] = 0
-        values[state], leaks[state] = value / pivot, leak / pivot
-    for state in range(len(values) - 1, -1, -1):
-        source, target, value = np.uint64(starts[state]), np.uint64(state + 1), values[state]
-        for step in range(np.uint64(starts[state + 1] - starts[state])):
-            value += upper[source + step] * values[target + step]
-        values[state] = value
+) -> bool:
+    """Rewrite each state's equation as V = constant + Σ share · V(later state), with states known by their rank.
+
+    Whenever the equations so far mention no later state, solve them backwards and reuse their storage.
+    """
+    ranks, starts, listed, marks = indices[0], indices[1], indices[2], indices[3]
+    row, constants, leaks = numbers[0], numbers[1], numbers[2]  # `row` is nonzero at `listed[:count]`
+    for rank in range(len(order)):
+        ranks[order[rank]] = rank
+    solved = reach = size = 0
+    budget = effort * (1000 + len(chain.weights) / 16)  # the rest is earned row by row, to fail early
+    for rank in range(len(order)):
+        first, end = chain.outcome_starts[order[rank]], chain.outcome_starts[order[rank] + 1]
+        constant, leak, ending, count = chain.rewards[order[rank]], 1 - chain.gamma, 1.0, 0
+        for outcome in range(first, end):
+            column, share = ranks[chain.next_states[outcome]], chain.gamma * chain.weights[outcome]
+            ending -= chain.weights[outcome]
+            if column < solved:
+                constant, leak = constant + share * constants[column], leak + share
+            elif share != 0:
+                row[column] += share
+                listed[count], count, marks[column] = column, count + (marks[column] <= rank), rank + 1
+        leak += chain.gamma * ending if abs(ending) > exact_sum else 0.0
+        while True:
+            place, earliest = -1, rank
+            for item in range(count):
+                if listed[item] < earliest:
+                    place, earliest = item, np.int64(listed[item])  # type: ignore[assignment]
+            if place < 0:
+                break
+            count -= 1
+            listed[place], share, row[earliest] = listed[count], row[earliest], 0.0
+            constant, leak = constant + share * constants[earliest], leak + share * leaks[earliest]
+            for entry in range(starts[earliest], starts[earliest + 1]):
+                column = columns[entry]
+                row[column] += share * shares[entry]
+                listed[count], count, marks[column] = column, count + (marks[column] <= rank), rank + 1
+            budget -= count + 4
+        budget += effort * (end - first)
+        if budget < 0 or size + count > len(shares):
+            return False
+        pivot, row[rank] = leak, 0.0
+        for item in range(count):
+            pivot += row[listed[item]]
+        scale = 1 / (pivot if pivot > _LEAST_PIVOT else _LEAST_PIVOT)
+        for item in range(count):
+            column = listed[item]
+            if column != rank:
+                columns[size], shares[size], row[column] = column, scale * row[column], 0.0
+                size, reach = size + 1, column if column > reach else reach
+        constants[rank], leaks[rank], starts[rank + 1] = scale * constant, scale * leak, size
+        if reach <= rank:
+            for known in range(rank, solved - 1, -1):
+                for entry in range(starts[known], starts[known + 1]):
+                    constants[known] += shares[entry] * constants[columns[entry]]
+                values[order[known]] = constants[known]
+            solved = rank + 1
+            starts[solved] = size = 0
+    return True

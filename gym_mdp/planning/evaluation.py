@@ -126,7 +126,7 @@ def _find_optimum(mdp: TabularMDP, horizon: int | None) -> _Optimum:
         values = values_within(problem, horizon)
         error = problem.rounding(np.abs(values).max() + np.abs(problem.rewards).max()) * horizon
     elif mdp.gamma == 1:
-        values, error = best_total_rewards(problem, 1e-9, mdp.state_labels)
+        values, error = best_total_rewards(problem, mdp.state_labels.__getitem__)
     else:  # first roughly, to learn how much rounding values of this size must have
         operator, steps = Operator(problem), 1 / (1 - mdp.gamma)
         rough = solve_discounted(operator, Search(auto, 1e-6), np.zeros(mdp.n_states), None).values

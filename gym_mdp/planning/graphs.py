@@ -1,11 +1,11 @@
-"""Which states lead to which, and the orders of sweeping that follow from it."""
+"""Which states lead to which."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gym_mdp.jit import kernel
-from gym_mdp.model.table import Flags, Indices, Integers, frozen, run_starts
+from gym_mdp.model.table import Flags, Indices, Integers
 from gym_mdp.planning.problem import Problem
 
 
@@ -83,33 +83,6 @@ def drop_dead_ends(problem: Problem, allowed: Flags) -> None:
     _drop_dead_ends(*arrays, allowed, counts, np.empty_like(counts))
 
 
-def downstream_first(chain: Problem) -> Indices:
-    """An order in which states follow those they lead to: always without cycles, and else their likeliest one."""
-    order = np.arange(chain.n_states, dtype=np.uint32)
-    for least_weight in 0.0, 0.5:
-        roots, order = order, np.empty_like(order)
-        _postorder(chain, least_weight, roots, order, np.empty_like(order), np.zeros_like(order))
-    return order
-
-
-def reordered(problem: Problem, order: Indices) -> Problem:
-    """The same problem with state `order[i]` as state i, and with each pair's self-loop solved in closed form."""
-    counts = np.diff(problem.pair_starts)[order]
-    pair_starts, ranks = run_starts(counts), np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    arrays = (
-        np.zeros(len(problem.rewards) + 1, np.uint32),
-        np.empty(problem.n_outcomes, np.uint32),
-        np.empty(problem.n_outcomes),
-        np.empty(len(problem.rewards)),
-    )
-    _reorder(problem, order, ranks, *arrays)
-    starts, next_states, weights, rewards = map(frozen, arrays)
-    return Problem(
-        frozen(pair_starts, np.uint32), starts, next_states, weights, rewards, problem.gamma, True, problem.widest
-    )
-
-
 @kernel
 def _list_predecessors(problem: Problem, allowed: Flags, starts: Indices, sources: Indices) -> None:
     """A counting sort of the edges by target: count them, and then place them."""
@@ -173,57 +146,3 @@ def _drop_dead_ends(
                 counts[owners[pair]] -= 1
                 stack[height] = owners[pair]
                 height += counts[owners[pair]] == 0
-
-
-@kernel
-def _postorder(
-    chain: Problem, least_weight: float, roots: Indices, order: Indices, stack: Indices, cursors: Indices
-) -> None:
-    """Depth-first search over the heavier edges. A state's cursor is 0 until seen, then 1 + its next outcome."""
-    done = 0
-    for root in roots:
-        if cursors[root]:
-            continue
-        stack[0], cursors[root], height = root, chain.outcome_starts[root] + 1, 1
-        while height:
-            state = stack[height - 1]
-            outcome = cursors[state] - 1
-            if outcome == chain.outcome_starts[state + 1]:
-                order[done] = state
-                done, height = done + 1, height - 1
-                continue
-            cursors[state] += 1
-            successor = chain.next_states[outcome]
-            if chain.weights[outcome] > least_weight and not cursors[successor]:
-                stack[height], cursors[successor] = successor, chain.outcome_starts[successor] + 1
-                height += 1
-
-
-@kernel
-def _reorder(
-    problem: Problem,
-    order: Indices,
-    ranks: Indices,
-    starts: Indices,
-    next_states: Indices,
-    weights: np.ndarray,
-    rewards: np.ndarray,
-) -> None:
-    row = size = 0
-    for state in order:
-        for pair in range(problem.pair_starts[state], problem.pair_starts[state + 1]):
-            first, end = problem.outcome_starts[pair], problem.outcome_starts[pair + 1]
-            moving = 1.0
-            for outcome in range(first, end):
-                if problem.next_states[outcome] == state:
-                    moving -= problem.gamma * problem.weights[outcome]
-            closed_form = moving > 1e-12  # an undiscounted loop that never ends has none
-            scale = 1 / moving if closed_form else 1.0
-            for outcome in range(first, end):
-                successor = problem.next_states[outcome]
-                next_states[size] = ranks[successor]
-                weights[size] = 0.0 if closed_form and successor == state else scale * problem.weights[outcome]
-                size += 1
-            rewards[row] = scale * problem.rewards[pair]
-            row += 1
-            starts[row] = size

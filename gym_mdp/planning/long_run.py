@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from gym_mdp.model.table import Flags, Floats, frozen
+from gym_mdp.model.table import Floats
 from gym_mdp.planning.chains import chain_values
 from gym_mdp.planning.graphs import end_components, reaching
 from gym_mdp.planning.problem import Problem
 
 
-def policy_values(chain: Problem, target: float = 0.0) -> Floats:
+def policy_values(chain: Problem) -> Floats:
     """A chain's values at any discount.
 
     At γ = 1, a state that may fall into a class that loses on average is worth -inf, and otherwise +inf if one gains.
     """
     if chain.gamma < 1:
-        return chain_values(chain, None, target)
+        return chain_values(chain)
     endless = ~reaching(chain, chain.ending_pairs())
     if not chain.rewards[endless].any():
-        return chain_values(stopped(chain, endless))
+        return chain_values(chain.ended(endless))
     if chain.rewards[endless].max() < 0:  # the usual case, which needs no classes
         losing = reaching(chain, endless)
-        return np.where(losing, -np.inf, chain_values(stopped(chain, losing)))
+        return np.where(losing, -np.inf, chain_values(chain.ended(losing)))
     run = LongRun(chain)
     signs = run.gain_signs()
     values = run.bias(np.zeros(chain.n_states))
@@ -29,24 +29,18 @@ def policy_values(chain: Problem, target: float = 0.0) -> Floats:
     return values
 
 
-def stopped(chain: Problem, states: Flags, paying: Floats | float = 0.0) -> Problem:
-    """The chain in which these states pay once and end."""
-    if not states.any():
-        return chain
-    weights = np.where(np.repeat(states, np.diff(chain.outcome_starts)), 0.0, chain.weights)
-    return chain.weighted(weights).paying(np.where(states, paying, chain.rewards))
-
-
 def visits(chain: Problem, start: Floats) -> Floats:
     """The expected discounted number of steps taken from each state: d = start + γ Pᵀd."""
     from scipy.sparse import eye_array
 
-    backward = (chain.matrix().T + eye_array(chain.n_states)).tocsr()  # the diagonal keeps every row from being empty
-    backward.setdiag(chain.matrix().diagonal())
-    arrays = frozen(backward.indptr, np.uint32), frozen(backward.indices, np.uint32), frozen(backward.data)
+    matrix = chain.matrix()
+    backward = (matrix.T + eye_array(chain.n_states)).tocsr()  # a stored diagonal keeps every row from being empty
+    backward.setdiag(matrix.diagonal())
+    arrays = backward.indptr.astype(np.uint32), backward.indices.astype(np.uint32), backward.data, start.copy()
     widest = int(np.diff(backward.indptr).max())
-    transposed = Problem(chain.pair_starts, *arrays, frozen(start.copy()), chain.gamma, True, widest)
-    return np.maximum(chain_values(transposed), 0.0)
+    transposed = chain.with_arrays(chain.pair_starts, *arrays)._replace(leaky=True, widest=widest)
+    # Callers tell from a zero that a state is out of reach, so rounding must neither make nor spoil one.
+    return np.where(reaching(transposed, start > 0), np.maximum(chain_values(transposed), np.finfo(float).tiny), 0.0)
 
 
 class LongRun:
@@ -57,11 +51,11 @@ class LongRun:
         self.classes = end_components(chain, np.ones(chain.n_states, bool))[0]
         self.recurrent = self.classes >= 0
         # Returns to a rare state would take so long that rounding would swamp the bias.
-        busy = visits(stopped(chain, ~self.recurrent)._replace(gamma=1 - 0.01 / chain.n_states), 1.0 * self.recurrent)
+        busy = visits(chain.ended(~self.recurrent)._replace(gamma=1 - 0.01 / chain.n_states), 1.0 * self.recurrent)
         ranked = np.lexsort((-busy, self.classes))
         self.anchors = np.zeros(chain.n_states, bool)
         self.anchors[ranked[np.diff(self.classes[ranked], prepend=-1) > 0]] = True
-        cycles = stopped(chain.weighted(np.where(self.anchors[chain.next_states], 0.0, chain.weights)), ~self.recurrent)
+        cycles = chain.weighted(np.where(self.anchors[chain.next_states], 0.0, chain.weights)).ended(~self.recurrent)
         counts = visits(cycles, 1.0 * self.anchors) * self.recurrent
         self.shares = counts / np.where(self.recurrent, self._class_sums(counts), 1.0)  # of the time in one's class
 
@@ -77,13 +71,13 @@ class LongRun:
     def gain(self) -> Floats:
         """Each state's long-run average reward."""
         unpaid = self.chain.paying(np.zeros(self.chain.n_states))
-        return chain_values(stopped(unpaid, self.recurrent, self.class_means(self.chain.rewards)))
+        return chain_values(unpaid.ended(self.recurrent, self.class_means(self.chain.rewards)))
 
     def bias(self, gain: Floats) -> Floats:
         """Each state's expected total of reward minus gain."""
         excess = self.chain.paying(self.chain.rewards - gain)
-        relative = chain_values(stopped(excess, self.anchors))
-        return chain_values(stopped(excess, self.recurrent, relative - self.class_means(relative)))
+        relative = chain_values(excess.ended(self.anchors))
+        return chain_values(excess.ended(self.recurrent, relative - self.class_means(relative)))
 
     def spread(self, arrivals: Floats) -> Floats:
         """Share what arrives in each closed class among its states, as time does."""

@@ -1,4 +1,4 @@
-"""The textbook methods (Puterman 1994, chapter 6), as endless streams of iterates. Their caller decides when to stop."""
+"""The textbook methods (Puterman 1994, chapter 6), as endless streams of iterates: the caller decides when to stop."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_mdp.model.table import Floats
-from gym_mdp.planning.chains import chain_values
+from gym_mdp.planning.chains import ChainSolver
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.problem import Problem, Rule
 from gym_mdp.planning.sweeps import changes, pair_values, repeat_sweeps
@@ -20,7 +20,7 @@ class Start(NamedTuple):
     values: Floats
     rule: Rule | None
     residual: float  # a span of changes this small may end the search; a larger one cannot
-    stride: int  # how many iterates may go by unseen; they are counted all the same
+    stride: int  # until this many iterations are done, some may go by unseen
 
 
 class Iterate(NamedTuple):
@@ -79,7 +79,7 @@ def _skip_ahead(problem: Problem, values: Floats, start: Start, count: int, in_p
         done = repeat_sweeps(problem, ahead, out, choices, count, start.residual, in_place or problem.leaky)
         if done == count:
             return ahead, done
-        count = done - 1
+        count = done
 
 
 gauss_seidel = partial(value_iteration, in_place=True)
@@ -98,11 +98,11 @@ def modified_policy_iteration(operator: Operator, start: Start) -> Iterator[Iter
 
 def policy_iteration(operator: Operator, start: Start) -> Iterator[Iterate]:
     """Each iterate is a policy and its exact values. At a positive temperature, this is Newton's method."""
-    problem, values = operator.problem, start.values
+    problem, values, solver = operator.problem, start.values, ChainSolver()
     rule = operator.backup(values)[1] if start.rule is None else start.rule
     while True:
         chain = operator.chain(rule)
-        values = chain_values(chain, values)
+        values = solver.solve(chain, values, 0.0)
         kept, (best, better) = pair_values(chain, values), operator.backup(values)
         least, greatest, size = changes(values, kept)[0], *changes(values, best)[1:]
         yield _bounded(problem.gamma, 1.0, values, rule, least, greatest, size, anchored=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gym_mdp.jit import kernel
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Flags, Floats, Indices, Integers, frozen, run_owners
+from gym_mdp.planning.threads import in_parts
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -45,11 +46,21 @@ class Problem(NamedTuple):
         """The most that float64 can spoil one backup of values up to this size."""
         return (self.widest / 8 + 4) * EPSILON * size
 
+    def with_arrays(self, *arrays: NDArray) -> "Problem":
+        return Problem._make((*map(frozen, arrays), *self[len(arrays) :]))
+
     def paying(self, rewards: Floats) -> "Problem":
         return self._replace(rewards=frozen(rewards, np.float64))
 
     def weighted(self, weights: Floats) -> "Problem":
         return self._replace(weights=frozen(weights), leaky=True)
+
+    def ended(self, pairs: Flags, paying: Floats | float = 0.0) -> "Problem":
+        """The problem in which these pairs pay once and end."""
+        if not pairs.any():
+            return self
+        weights = np.where(np.repeat(pairs, np.diff(self.outcome_starts)), 0.0, self.weights)
+        return self.weighted(weights).paying(np.where(pairs, paying, self.rewards))
 
     def pair_states(self) -> Integers:
         return run_owners(self.pair_starts)
@@ -75,11 +86,11 @@ class Problem(NamedTuple):
         starts = np.empty(len(pairs) + 1, np.uint32)
         size = _place_pairs(self.outcome_starts, pairs, starts)
         next_states, weights = np.empty(size, np.uint32), np.empty(size)
-        _copy_outcomes(self, pairs, starts, next_states, weights)
+        in_parts(_copy_outcomes, len(pairs), size, self, pairs, starts, next_states, weights)
         if pair_starts is None:
             pair_starts = np.arange(len(starts), dtype=np.uint32)
-        arrays = frozen(pair_starts, np.uint32), *map(frozen, (starts, next_states, weights, self.rewards.take(pairs)))
-        return Problem(*arrays, self.gamma, self.leaky, self.widest)
+        pair_starts = pair_starts.astype(np.uint32, copy=False)
+        return self.with_arrays(pair_starts, starts, next_states, weights, self.rewards.take(pairs))
 
     def following(self, rule: Rule) -> "Problem":
         """The Markov chain of a policy."""
@@ -90,7 +101,7 @@ class Problem(NamedTuple):
         widest = _mix_outcomes(self, rule, starts, places, next_states, weights)
         rewards = np.add.reduceat(rule * self.rewards, self.pair_starts[:-1])
         arrays = np.arange(len(starts), dtype=np.uint32), starts, next_states[: starts[-1]], weights[: starts[-1]]
-        return Problem(*map(frozen, (*arrays, rewards)), self.gamma, self.leaky, widest)  # type: ignore[call-arg]
+        return self.with_arrays(*arrays, rewards)._replace(widest=widest)
 
 
 def check_model(mdp: object) -> None:
@@ -130,9 +141,9 @@ def actions_of(mdp: TabularMDP, rule: Rule) -> Integers:
 
 def best_pairs(pair_starts: Indices, scores: Floats) -> Indices:
     """Each state's first pair with the highest score."""
-    best = np.repeat(np.maximum.reduceat(scores, pair_starts[:-1]), np.diff(pair_starts))
-    candidates = np.flatnonzero(scores == best)
-    return candidates[np.searchsorted(candidates, pair_starts[:-1])].astype(np.uint32)
+    choices = np.empty(len(pair_starts) - 1, np.uint32)
+    in_parts(_first_best, len(choices), len(scores) // 2, pair_starts, frozen(scores.view()), choices)
+    return choices
 
 
 def _row_facts(mdp: TabularMDP) -> tuple[bool, int]:
@@ -151,6 +162,16 @@ def _longest_run(starts: Indices) -> int:
 
 
 @kernel
+def _first_best(pair_starts: Indices, scores: Floats, choices: Indices, first: int, end: int) -> None:
+    for state in range(first, end):
+        best, choice = -np.inf, pair_starts[state]
+        for pair in range(pair_starts[state], pair_starts[state + 1]):
+            if scores[pair] > best:
+                best, choice = scores[pair], pair
+        choices[state] = choice
+
+
+@kernel
 def _place_pairs(outcome_starts: Indices, pairs: Indices, starts: Indices) -> int:
     starts[0] = size = 0
     for row in range(len(pairs)):
@@ -160,8 +181,10 @@ def _place_pairs(outcome_starts: Indices, pairs: Indices, starts: Indices) -> in
 
 
 @kernel
-def _copy_outcomes(problem: Problem, pairs: Indices, starts: Indices, next_states: Indices, weights: Floats) -> None:
-    for row in range(len(pairs)):
+def _copy_outcomes(
+    problem: Problem, pairs: Indices, starts: Indices, next_states: Indices, weights: Floats, first: int, end: int
+) -> None:
+    for row in range(first, end):
         source, target = problem.outcome_starts[pairs[row]], starts[row]
         for step in range(starts[row + 1] - target):
             next_states[target + step] = problem.next_states[source + step]

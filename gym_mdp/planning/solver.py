@@ -89,7 +89,7 @@ def solve(
     if mdp.gamma < 1:
         answer = solve_discounted(operator, search, values, rule)
     else:
-        answer = solve_undiscounted(operator, search, values, rule, mdp.state_labels)
+        answer = solve_undiscounted(operator, search, values, rule, mdp.state_labels.__getitem__)
     if not answer.converged:
         raise ConvergenceError(
             f"{method} stopped at max_iterations={limit} with an error bound of {answer.error_bound:.3g}, "

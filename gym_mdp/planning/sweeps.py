@@ -27,7 +27,7 @@ def greedy(problem: Problem, values: Floats) -> tuple[Floats, Indices]:
 
 
 @inline
-def _backup(problem: Problem, values: Floats, pair: int) -> float:
+def backup(problem: Problem, values: Floats, pair: int) -> float:
     weights, successors = problem.weights, problem.next_states
     k, end = np.uint64(problem.outcome_starts[pair]), problem.outcome_starts[np.uint64(pair) + _ONE]
     total = 0.0
@@ -46,7 +46,7 @@ def _backup(problem: Problem, values: Floats, pair: int) -> float:
 def _best_backup(problem: Problem, values: Floats, state: int) -> tuple[float, int]:
     best, choice = -np.inf, np.uint64(problem.pair_starts[state])
     for pair in range(choice, np.uint64(problem.pair_starts[np.uint64(state) + _ONE])):
-        value = _backup(problem, values, pair)
+        value = backup(problem, values, pair)
         if value > best:
             best, choice = value, pair  # type: ignore[assignment]
     return best, choice  # type: ignore[return-value]
@@ -55,7 +55,7 @@ def _best_backup(problem: Problem, values: Floats, state: int) -> tuple[float, i
 @kernel
 def look_ahead(problem: Problem, values: Floats, out: Floats, first: int, end: int) -> None:
     for pair in range(np.uint64(first), np.uint64(end)):
-        out[pair] = _backup(problem, values, pair)
+        out[pair] = backup(problem, values, pair)
 
 
 @kernel
@@ -65,17 +65,16 @@ def maximise(problem: Problem, values: Floats, out: Floats, choices: Indices, fi
 
 
 @kernel
-def maximise_pruned(
+def challenge(
     problem: Problem, values: Floats, out: Floats, choices: Indices, ceilings: Floats, rise: float, first: int, end: int
 ) -> None:
-    """Try the last choice first, and then only pairs that could beat it: no pair exceeds `ceilings + rise`."""
+    """Improve on `choices`, which are worth `out`. No pair is worth more than its `ceilings + rise`."""
     for state in range(np.uint64(first), np.uint64(end)):
-        choice = incumbent = np.uint64(choices[state])
-        best = _backup(problem, values, incumbent)  # type: ignore[arg-type]
-        ceilings[incumbent] = bar = best - rise
+        best, choice = out[state], np.uint64(choices[state])
+        ceilings[choice] = bar = best - rise
         for pair in range(np.uint64(problem.pair_starts[state]), np.uint64(problem.pair_starts[state + _ONE])):
             if ceilings[pair] > bar:
-                value = _backup(problem, values, pair)
+                value = backup(problem, values, pair)
                 ceilings[pair] = value - rise
                 if value > best:
                     best, bar, choice = value, value - rise, pair  # type: ignore[assignment]
@@ -91,7 +90,7 @@ def soften(
         start, stop = problem.pair_starts[state], problem.pair_starts[state + 1]
         best, total = -np.inf, 0.0
         for pair in range(start, stop):
-            log_chances[pair] = _backup(problem, values, pair)
+            log_chances[pair] = backup(problem, values, pair)
             best = max(best, log_chances[pair])
         for pair in range(start, stop):
             log_chances[pair] = (log_chances[pair] - best) / temperature
@@ -119,9 +118,9 @@ def changes(old: Floats, new: Floats) -> tuple[float, float, float]:
 def repeat_sweeps(
     problem: Problem, values: Floats, out: Floats, choices: Indices, count: int, enough: float, anchored: bool
 ) -> int:
-    """Sweep `values` up to `count` times, and return how often.
+    """Sweep `values` `count` times, or until the span of a sweep's changes is at most `enough`.
 
-    Stop once the span of a sweep's changes is at most `enough`. If `anchored`, the span includes 0.
+    Return how many sweeps did more than that. If `anchored`, the span includes 0.
     """
     for done in range(count):
         least, greatest = (0.0, 0.0) if anchored else (np.inf, -np.inf)
@@ -134,5 +133,5 @@ def repeat_sweeps(
         for state in range(len(values)):
             values[state] = out[state]
         if greatest - least <= enough:
-            return done + 1
+            return done
     return count

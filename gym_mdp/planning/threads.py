@@ -1,18 +1,20 @@
 """Splits a kernel's range among threads.
 
-Kernels release the GIL, and each call makes its own pool. Unlike Numba's `parallel=True`, that is safe in forked
+Kernels release the GIL, and each call starts its own threads. Unlike Numba's `parallel=True`, that is safe in forked
 processes and under the caller's own threads.
 """
 
 import os
+from _thread import start_new_thread
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numba
 
-WORK_PER_THREAD = 250_000  # outcomes; with fewer, starting a thread costs more than it saves
+WORK_PER_THREAD = 200_000  # outcomes; with fewer, starting a thread costs more than it saves
 WORK_PER_CALL = 20_000_000  # Ctrl-C waits for a kernel, so loops return to Python about this often
+_PARTS_PER_THREAD = 4  # whoever is free takes the next, so a late or busy thread holds nobody up
 
 
 def thread_limit() -> int:
@@ -28,16 +30,20 @@ def in_parts(kernel: Callable[..., Any], count: int, work: int, *arguments: Any)
     if threads == 1:
         kernel(*arguments, 0, count)
         return
-    # More parts than threads even out the load, where it is large enough to pay for the hand-overs.
-    n_parts = threads * min(4, max(1, work // (8 * WORK_PER_THREAD * threads)))
+    n_parts = _PARTS_PER_THREAD * threads
     parts = iter([(count * part // n_parts, count * (part + 1) // n_parts) for part in range(n_parts)])
+    finished: SimpleQueue[Exception | None] = SimpleQueue()
 
     def take_parts() -> None:
         for first, end in parts:
-            kernel(*arguments, first, end)
+            try:
+                finished.put(kernel(*arguments, first, end))
+            except Exception as error:
+                finished.put(error)
 
-    with ThreadPoolExecutor(threads - 1) as pool:
-        helpers = [pool.submit(take_parts) for _ in range(threads - 1)]
-        take_parts()
-        for helper in helpers:
-            helper.result()
+    for _ in range(threads - 1):
+        start_new_thread(take_parts, ())  # unlike `Thread.start`, this does not wait for the thread to be running
+    take_parts()
+    for _ in range(n_parts):
+        if error := finished.get():
+            raise error

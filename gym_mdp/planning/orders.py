@@ -1,0 +1,97 @@
+"""Orders of the states in which one sweep, or one elimination, gets far."""
+
+import numpy as np
+
+from gym_mdp.jit import kernel
+from gym_mdp.model.table import Flags, Floats, Indices, frozen, run_starts
+from gym_mdp.planning.graphs import absorbing_states, any_by_state, routes_to
+from gym_mdp.planning.problem import Problem
+
+
+def end_states(problem: Problem) -> Flags:
+    """The states that no action leaves, or where one may end the episode."""
+    ends = absorbing_states(problem)
+    return ends | any_by_state(problem, problem.ending_pairs()) if problem.leaky else ends
+
+
+def outward_order(problem: Problem, values: Floats) -> tuple[Indices, int]:
+    """The states by their distance from an end, or else from the best state, and the greatest such distance."""
+    goals = end_states(problem)
+    goals[values.argmax()] = True
+    order, steps = routes_to(problem, goals)
+    return frozen(np.concatenate([order, np.flatnonzero(steps < 0)]), np.uint32), int(steps[order[-1]])
+
+
+def downstream_first(chain: Problem, order: Indices, least_weight: float = 0.0) -> Indices:
+    """Move each state behind those that it leads to with more than `least_weight`, as far as cycles allow."""
+    moved = np.empty_like(order)
+    _postorder(chain, least_weight, order, moved, np.empty_like(order), np.zeros_like(order))
+    return frozen(moved)
+
+
+def reordered(problem: Problem, order: Indices) -> Problem:
+    """The same problem with state `order[i]` as state i, and with each pair's self-loop solved in closed form."""
+    n_pairs, ranks = len(problem.rewards), np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    # Where it costs little, pad all pairs to one width: loops of one length are never mispredicted.
+    width = problem.widest if problem.widest * n_pairs <= 1.25 * problem.n_outcomes else 0
+    size = width * n_pairs or problem.n_outcomes
+    arrays = np.zeros(n_pairs + 1, np.uint32), np.zeros(size, np.uint32), np.zeros(size), np.empty(n_pairs)
+    _reorder(problem, order, ranks, width, *arrays)
+    pair_starts = frozen(run_starts(np.diff(problem.pair_starts)[order]), np.uint32)
+    return problem.with_arrays(pair_starts, *arrays)._replace(leaky=True)
+
+
+@kernel
+def _postorder(
+    chain: Problem, least_weight: float, roots: Indices, order: Indices, stack: Indices, cursors: Indices
+) -> None:
+    """Depth-first search over the heavier edges. A state's cursor is 0 until seen, then 1 + its next outcome."""
+    done = 0
+    for root in roots:
+        if cursors[root]:
+            continue
+        stack[0], cursors[root], height = root, chain.outcome_starts[root] + 1, 1
+        while height:
+            state = stack[height - 1]
+            outcome = cursors[state] - 1
+            if outcome == chain.outcome_starts[state + 1]:
+                order[done] = state
+                done, height = done + 1, height - 1
+                continue
+            cursors[state] += 1
+            successor = chain.next_states[outcome]
+            if chain.weights[outcome] > least_weight and not cursors[successor]:
+                stack[height], cursors[successor] = successor, chain.outcome_starts[successor] + 1
+                height += 1
+
+
+@kernel
+def _reorder(
+    problem: Problem,
+    order: Indices,
+    ranks: Indices,
+    width: int,
+    starts: Indices,
+    next_states: Indices,
+    weights: Floats,
+    rewards: Floats,
+) -> None:
+    row = size = 0
+    for state in order:
+        for pair in range(problem.pair_starts[state], problem.pair_starts[state + 1]):
+            first, end = problem.outcome_starts[pair], problem.outcome_starts[pair + 1]
+            moving = 1.0
+            for outcome in range(first, end):
+                if problem.next_states[outcome] == state:
+                    moving -= problem.gamma * problem.weights[outcome]
+            closed_form = moving > 1e-12  # an undiscounted loop that never ends has none
+            scale = 1 / moving if closed_form else 1.0
+            for outcome in range(first, end):
+                successor = problem.next_states[outcome]
+                next_states[size] = ranks[successor]
+                weights[size] = 0.0 if closed_form and successor == state else scale * problem.weights[outcome]
+                size += 1
+            rewards[row] = scale * problem.rewards[pair]
+            row += 1
+            starts[row] = size = max(size, row * width)
