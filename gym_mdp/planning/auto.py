@@ -8,17 +8,17 @@ from itertools import count
 
 import numpy as np
 
-from gym_mdp.model.table import Floats, Indices
+from gym_mdp.model.table import Floats
 from gym_mdp.planning.chains import FEW_STATES, ChainSolver, relax
+from gym_mdp.planning.incremental import Follower, Pruner
 from gym_mdp.planning.methods import Iterate, Start, after_backup
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.orders import end_states, outward_order, reordered
 from gym_mdp.planning.problem import Problem, best_pairs
-from gym_mdp.planning.sweeps import challenge, changes, look_ahead, maximise, pair_values
-from gym_mdp.planning.threads import in_parts
+from gym_mdp.planning.sweeps import changes, look_ahead, maximise
 
 SMALL = 5_000  # outcomes; below this, nothing clever pays for its own calls
-_FORCING = 0.05  # an evaluation shrinks the residual by this factor
+_FORCING = 0.03  # an evaluation shrinks the residual by this factor
 _PRUNING_WIDTH = 3  # outcomes a pair; with fewer, a pair is as quickly computed as skipped
 _FEW_ACTIONS = 12  # with more, ordering the whole model costs more than it saves
 _PATIENCE = 12  # rounds of policy iteration, after which news evidently travels slowly
@@ -28,7 +28,7 @@ _POLICY_SWEEPS = 8  # for each ordered sweep of all actions
 def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
     problem, values, rule, solver = operator.problem, start.values, start.rule, ChainSolver()
     large = not operator.temperature and problem.n_outcomes >= SMALL
-    pruner = _Pruner(problem) if large and problem.n_outcomes >= _PRUNING_WIDTH * len(problem.rewards) else None
+    pruner = Pruner(problem) if large and problem.n_outcomes >= _PRUNING_WIDTH * len(problem.rewards) else None
     may_sweep = not operator.temperature and FEW_STATES < problem.n_states >= len(problem.rewards) / _FEW_ACTIONS
     if large and rule is None and not values.any():  # the first backup needs only the rewards
         rule = best_pairs(problem.pair_starts, problem.rewards)
@@ -36,7 +36,8 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
     elif rule is None:
         old, (values, rule) = values, operator.backup(values)
         yield after_backup(problem, old, values, rule)
-    chain, target = operator.chain(rule), np.inf
+    follow = Follower(problem).chain if large else operator.chain
+    chain, target = follow(rule), np.inf
     wanted = _FORCING * float(np.ptp(chain.rewards)) if large else 0.0
     for round_ in count():
         # Since the target always shrinks, this ends as exact policy iteration, which cannot cycle.
@@ -53,28 +54,8 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
         yield (iterate := after_backup(problem, old, values, improved))
         wanted = 0.0  # a policy that stays may well be the last
         if not np.array_equal(rule, improved):
-            rule, chain = improved, operator.chain(improved)
+            rule, chain = improved, follow(improved)
             wanted = _FORCING * (iterate.upper - iterate.lower) * (1 - problem.gamma)
-
-
-class _Pruner:
-    """Backups that skip a pair while it cannot have caught up with the best one (Hastings 1976).
-
-    Since it was last computed, Q(s, a) has risen by at most γ times the greatest rise of any value.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.values, self.ceilings, self.rise = np.zeros(problem.n_states), problem.rewards.copy(), 0.0
-
-    def backup(self, values: Floats, rule: Indices, chain: Problem) -> tuple[Floats, Indices]:
-        problem = self.problem
-        _, greatest, size = changes(self.values, values)
-        self.rise += problem.gamma * (max(greatest, 0.0) if problem.leaky else greatest)
-        self.rise += 4 * problem.rounding(size + abs(self.rise))
-        self.values, out, choices = values, pair_values(chain, values), rule.copy()
-        in_parts(challenge, len(out), problem.n_outcomes // 2, problem, values, out, choices, self.ceilings, self.rise)
-        return out, choices
 
 
 def sweep_outwards(problem: Problem, values: Floats, target: float, from_scratch: bool = True) -> Floats:
@@ -88,14 +69,14 @@ def sweep_outwards(problem: Problem, values: Floats, target: float, from_scratch
     if from_scratch:
         worst = min(0.0, problem.rewards[best_pairs(problem.pair_starts, problem.rewards)].min())
         swept[:] = worst / max(1 - problem.gamma, 0.1 / n_states)
-    choices = np.zeros(n_states, np.uint32)
+    choices, follow = np.zeros(n_states, np.uint32), Follower(ordered).chain
     for _ in range(4 + int(min(depth, 2 * n_states**0.5)) // _POLICY_SWEEPS):
         previous, chosen = swept.copy(), choices.copy()
         maximise(ordered, swept, swept, choices, 0, n_states)
         least, greatest, size = changes(previous, swept)
         if max(greatest, -least) <= max(target, problem.rounding(size)) or np.array_equal(chosen, choices):
             break
-        chain = ordered.select(choices)
+        chain = follow(choices)
         for _ in range(_POLICY_SWEEPS):
             look_ahead(chain, swept, swept, 0, n_states)
     previous[order] = swept

@@ -4,9 +4,11 @@ I - γP needs no pivoting. Each pivot is the sum of what leaves its state, as Gr
 so nothing cancels even where an episode lasts 1e30 steps.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gym_mdp.jit import kernel
+from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats, Indices
 from gym_mdp.planning.problem import Problem
 
@@ -14,11 +16,20 @@ _MAX_ENTRIES = 100_000_000
 _LEAST_PIVOT = 1e-200  # a chance of leaving can underflow
 
 
+class _Row(NamedTuple):
+    """The equation being rewritten. Its earlier columns wait in a heap, and its later ones in a list."""
+
+    shares: Floats  # by column
+    marks: Indices  # 1 + the rank of the last row that had each column
+    earlier: Indices
+    later: Indices
+
+
 def eliminate(chain: Problem, order: Indices, effort: float = np.inf) -> Floats | None:
     """The chain's values, or None as soon as that takes more than about `effort` operations for each outcome."""
     n_states = chain.n_states
     capacity = int(min(n_states**2, n_states + effort * chain.n_outcomes, _MAX_ENTRIES))
-    values, indices, numbers = np.empty(n_states), np.zeros((4, n_states + 1), np.uint32), np.zeros((3, n_states))
+    values, indices, numbers = np.empty(n_states), np.zeros((5, n_states + 1), np.uint32), np.zeros((3, n_states))
     entries = np.empty(capacity, np.uint32), np.empty(capacity)
     exact_sum = chain.rounding(1) if chain.gamma == 1 else 0.0
     return values if _eliminate(chain, order, values, indices, numbers, *entries, float(effort), exact_sum) else None
@@ -40,51 +51,43 @@ def _eliminate(
 
     Whenever the equations so far mention no later state, solve them backwards and reuse their storage.
     """
-    ranks, starts, listed, marks = indices[0], indices[1], indices[2], indices[3]
-    row, constants, leaks = numbers[0], numbers[1], numbers[2]  # `row` is nonzero at `listed[:count]`
+    ranks, starts, constants, leaks = indices[0], indices[1], numbers[0], numbers[1]
+    row = _Row(numbers[2], indices[2], indices[3], indices[4])
     for rank in range(len(order)):
         ranks[order[rank]] = rank
-    solved = reach = size = 0
+    solved, reach, size, stochastic = 0, 0, 0, True
     budget = effort * (1000 + len(chain.weights) / 16)  # the rest is earned row by row, to fail early
     for rank in range(len(order)):
         first, end = chain.outcome_starts[order[rank]], chain.outcome_starts[order[rank] + 1]
-        constant, leak, ending, count = chain.rewards[order[rank]], 1 - chain.gamma, 1.0, 0
+        constant, leak, ending, n_earlier, n_later = chain.rewards[order[rank]], 1 - chain.gamma, 1.0, 0, 0
+        budget += effort * (end - first)
         for outcome in range(first, end):
             column, share = ranks[chain.next_states[outcome]], chain.gamma * chain.weights[outcome]
             ending -= chain.weights[outcome]
             if column < solved:
                 constant, leak = constant + share * constants[column], leak + share
             elif share != 0:
-                row[column] += share
-                listed[count], count, marks[column] = column, count + (marks[column] <= rank), rank + 1
+                n_earlier, n_later = _add(row, rank, column, share, n_earlier, n_later)
         leak += chain.gamma * ending if abs(ending) > exact_sum else 0.0
-        while True:
-            place, earliest = -1, rank
-            for item in range(count):
-                if listed[item] < earliest:
-                    place, earliest = item, np.int64(listed[item])  # type: ignore[assignment]
-            if place < 0:
-                break
-            count -= 1
-            listed[place], share, row[earliest] = listed[count], row[earliest], 0.0
+        stochastic &= ending > -1e-9  # in a transposed chain, leaks can be negative and would cancel
+        while n_earlier and budget >= 0:
+            earliest, n_earlier = _pop(row.earlier, n_earlier), n_earlier - 1
+            share, row.shares[earliest] = row.shares[earliest], 0.0
             constant, leak = constant + share * constants[earliest], leak + share * leaks[earliest]
             for entry in range(starts[earliest], starts[earliest + 1]):
-                column = columns[entry]
-                row[column] += share * shares[entry]
-                listed[count], count, marks[column] = column, count + (marks[column] <= rank), rank + 1
-            budget -= count + 4
-        budget += effort * (end - first)
-        if budget < 0 or size + count > len(shares):
+                n_earlier, n_later = _add(row, rank, columns[entry], share * shares[entry], n_earlier, n_later)
+            budget -= 8 + starts[earliest + 1] - starts[earliest]
+        if budget < 0 or size + n_later > len(shares):
             return False
-        pivot, row[rank] = leak, 0.0
-        for item in range(count):
-            pivot += row[listed[item]]
+        pivot = leak
+        for item in range(n_later):
+            pivot += row.shares[row.later[item]]
+        pivot, row.shares[rank] = pivot if stochastic else 1 - row.shares[rank], 0.0
         scale = 1 / (pivot if pivot > _LEAST_PIVOT else _LEAST_PIVOT)
-        for item in range(count):
-            column = listed[item]
-            if column != rank:
-                columns[size], shares[size], row[column] = column, scale * row[column], 0.0
-                size, reach = size + 1, column if column > reach else reach
+        for item in range(n_later):
+            column = row.later[item]
+            columns[size], shares[size], row.shares[column] = column, scale * row.shares[column], 0.0
+            size, reach = size + 1, column if column > reach else reach
         constants[rank], leaks[rank], starts[rank + 1] = scale * constant, scale * leak, size
         if reach <= rank:
             for known in range(rank, solved - 1, -1):
@@ -94,3 +97,31 @@ def _eliminate(
             solved = rank + 1
             starts[solved] = size = 0
     return True
+
+
+@inline
+def _add(row: _Row, rank: int, column: int, share: float, n_earlier: int, n_later: int) -> tuple[int, int]:
+    row.shares[column] += share
+    if row.marks[column] > rank or column == rank:
+        return n_earlier, n_later
+    row.marks[column] = rank + 1
+    if column > rank:
+        row.later[n_later] = column
+        return n_earlier, n_later + 1
+    place = n_earlier
+    while place and row.earlier[(place - 1) >> 1] > column:
+        row.earlier[place], place = row.earlier[(place - 1) >> 1], (place - 1) >> 1
+    row.earlier[place] = column
+    return n_earlier + 1, n_later
+
+
+@inline
+def _pop(heap: Indices, count: int) -> int:
+    least, moved, place = heap[0], heap[count - 1], 0
+    while 2 * place + 2 < count:
+        child = 2 * place + 1 + (heap[2 * place + 2] < heap[2 * place + 1])
+        if moved <= heap[child]:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = moved
+    return least

@@ -37,7 +37,7 @@ def visits(chain: Problem, start: Floats) -> Floats:
     backward = (matrix.T + eye_array(chain.n_states)).tocsr()  # a stored diagonal keeps every row from being empty
     backward.setdiag(matrix.diagonal())
     arrays = backward.indptr.astype(np.uint32), backward.indices.astype(np.uint32), backward.data, start.copy()
-    widest = int(np.diff(backward.indptr).max())
+    widest = min(int(np.diff(backward.indptr).max()), 8 * chain.widest)  # one hub must not loosen every tolerance
     transposed = chain.with_arrays(chain.pair_starts, *arrays)._replace(leaky=True, widest=widest)
     # Callers tell from a zero that a state is out of reach, so rounding must neither make nor spoil one.
     return np.where(reaching(transposed, start > 0), np.maximum(chain_values(transposed), np.finfo(float).tiny), 0.0)

@@ -33,8 +33,7 @@ def reordered(problem: Problem, order: Indices) -> Problem:
     """The same problem with state `order[i]` as state i, and with each pair's self-loop solved in closed form."""
     n_pairs, ranks = len(problem.rewards), np.empty_like(order)
     ranks[order] = np.arange(len(order))
-    # Where it costs little, pad all pairs to one width: loops of one length are never mispredicted.
-    width = problem.widest if problem.widest * n_pairs <= 1.25 * problem.n_outcomes else 0
+    width = problem.padded_width()  # loops of one length are never mispredicted
     size = width * n_pairs or problem.n_outcomes
     arrays = np.zeros(n_pairs + 1, np.uint32), np.zeros(size, np.uint32), np.zeros(size), np.empty(n_pairs)
     _reorder(problem, order, ranks, width, *arrays)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gym_mdp.jit import kernel
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import Flags, Floats, Indices, Integers, frozen, run_owners
+from gym_mdp.model.table import MAX_OUTCOMES, Flags, Floats, Indices, Integers, frozen, run_owners
 from gym_mdp.planning.threads import in_parts
 
 if TYPE_CHECKING:
@@ -45,6 +45,11 @@ class Problem(NamedTuple):
     def rounding(self, size: float) -> float:
         """The most that float64 can spoil one backup of values up to this size."""
         return (self.widest / 8 + 4) * EPSILON * size
+
+    def padded_width(self) -> int:
+        """`widest` if padding every pair to that many outcomes would add few, and else 0."""
+        padded = self.widest * len(self.rewards)
+        return self.widest if padded <= min(1.25 * self.n_outcomes, MAX_OUTCOMES) else 0
 
     def with_arrays(self, *arrays: NDArray) -> "Problem":
         return Problem._make((*map(frozen, arrays), *self[len(arrays) :]))

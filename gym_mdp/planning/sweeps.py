@@ -65,23 +65,6 @@ def maximise(problem: Problem, values: Floats, out: Floats, choices: Indices, fi
 
 
 @kernel
-def challenge(
-    problem: Problem, values: Floats, out: Floats, choices: Indices, ceilings: Floats, rise: float, first: int, end: int
-) -> None:
-    """Improve on `choices`, which are worth `out`. No pair is worth more than its `ceilings + rise`."""
-    for state in range(np.uint64(first), np.uint64(end)):
-        best, choice = out[state], np.uint64(choices[state])
-        ceilings[choice] = bar = best - rise
-        for pair in range(np.uint64(problem.pair_starts[state]), np.uint64(problem.pair_starts[state + _ONE])):
-            if ceilings[pair] > bar:
-                value = backup(problem, values, pair)
-                ceilings[pair] = value - rise
-                if value > best:
-                    best, bar, choice = value, value - rise, pair  # type: ignore[assignment]
-        out[state], choices[state] = best, choice
-
-
-@kernel
 def soften(
     problem: Problem, values: Floats, out: Floats, log_chances: Floats, temperature: float, first: int, end: int
 ) -> None:
