@@ -68,8 +68,10 @@ def _split(lines: Sequence[str]) -> Rows:
     """Cells stand between tabs, semicolons, commas or spaces, or else each character is one."""
     body = dict(dropwhile(lambda item: _is_heading(item[1]), enumerate(lines, 1)))
     body = {line: text for line, text in body.items() if text.strip(" \xa0")}
+    # Tabs around a row indent it, unless rows are single cells that the tabs put in place.
+    placed = all(_CELL.fullmatch(text.strip().upper()) for text in body.values())
     for separator in "\t;,":
-        if any(separator in text.strip() for text in body.values()):
+        if any(separator in (text if placed else text.strip()) for text in body.values()):
             cells = csv.reader(body.values(), delimiter=separator, skipinitialspace=True)
             return _without_margins({n: [cell.strip() for cell in row] for n, row in zip(body, cells, strict=False)})
     body = {line: text.strip() for line, text in body.items() if text.strip()}
@@ -82,15 +84,15 @@ def _split(lines: Sequence[str]) -> Rows:
 
 def _is_heading(text: str) -> bool:
     """Whether a line above the map is in words. One or two strange letters are more likely a slip in its first row."""
-    return len(_OTHER_LETTERS.intersection(text.upper())) > 2 or not text.strip(" ")
+    return len(_OTHER_LETTERS.intersection(text.upper())) > 2 or not text.strip(" ") or text.startswith("sep=")
 
 
 def _without_margins(rows: Rows) -> Rows:
-    """Where floor is written out, wholly empty rows and columns are no part of the map."""
+    """Where floor is written out, empty rows, and empty columns at the sides, are no part of the map."""
     if not any(SYMBOLS.get(cell.upper()) == FLOOR for cell in set(chain.from_iterable(rows.values()))):
         return rows
     used = {column for row in rows.values() for column, cell in enumerate(row) if cell}
-    return {line: [cell for k, cell in enumerate(row) if k in used] for line, row in rows.items() if any(row)}
+    return {line: row[min(used) : max(used) + 1] for line, row in rows.items() if any(row)}
 
 
 def _parse(rows: Rows) -> Cells:

@@ -1,5 +1,6 @@
 """Any model as a Gymnasium environment."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from operator import index
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mdp.model.mdp import Outcome, TabularMDP
-from gym_mdp.model.sampling import draw_outcome, draw_start, nearest_pair, python_sampler
+from gym_mdp.model.sampling import draw_start, nearest_pair, python_sampler
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import check_choice
 
@@ -81,7 +82,8 @@ class TabularEnv(gym.Env[int, int]):
         taken = sampler.actions[pair]
         if taken != action and self.invalid_action == "raise":
             raise self.mdp.unavailable(self.s, action)
-        outcome = draw_outcome(sampler, pair, self.np_random.random())
+        starts = sampler.outcome_starts  # this search is `draw_outcome`'s, done in C
+        outcome = bisect(sampler.cumulative, self.np_random.random(), starts[pair], starts[pair + 1] - 1)
         self.s, self.lastaction = sampler.next_states[outcome], taken
         if self.render_mode == "human":
             self.render()

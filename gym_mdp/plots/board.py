@@ -41,14 +41,14 @@ def draw_cells(ax: Axes, grid: Grid) -> None:
     ax.tick_params(length=0)
     if max(grid.shape) <= MAX_DRAWN_SIDE:
         left, right, bottom, top = _extent(grid)
-        lines: dict[str, Any] = {"colors": "#AAAAAA", "linewidths": 0.6, "zorder": 2}
+        lines: dict[str, Any] = {"colors": "#777777", "linewidths": 0.8, "zorder": 2}
         ax.hlines(np.arange(bottom, top), left, right, **lines)
         ax.vlines(np.arange(left, right), bottom, top, **lines)
     size, (xs, ys) = cell_points(ax, grid), centres(grid)
     for x, y, kind in zip(xs, ys, kinds.flat, strict=True) if size > 2 * _SMALLEST_FONT else ():
         if kind == cell.START:
             box = {"facecolor": _COLOURS[kind], "linewidth": 0, "pad": 1}
-            ax.text(x - 0.44, y + 0.44, kind, ha="left", va="top", size=min(size / 5, 10), bbox=box, zorder=4)
+            ax.text(x - 0.44, y + 0.44, kind, ha="left", va="top", size=np.clip(size / 4, 6, 10), bbox=box, zorder=4)
         elif kind not in (cell.FLOOR, cell.WALL):
             ax.text(x, y, kind, ha="center", va="center", size=min(size / 2, 20), color="white", weight="bold")
 

@@ -6,7 +6,8 @@ spreadsheet, a leading apostrophe marks one cell as text.
 
 import ast
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})([.,](00?|0{4,}))?", re.ASCII)  # but n
 _MAY_BE_LITERAL = re.compile(r"-?\d+([.,]\d+)?(e[+-]\d+)?|\(.{0,2000}\)|True|False", re.ASCII)
 
 
-def index_labels(*columns: NDArray, text: bool) -> tuple[list[NDArray], Sequence[Any]]:
+def index_labels(*columns: Any, text: bool) -> tuple[list[NDArray], Sequence[Any]]:
     """Each column as indices, and the labels by index. With `text`, the columns hold a file's cells."""
     if all(column.dtype.kind == "i" for column in columns):
         low, high = min(int(column.min()) for column in columns), max(int(column.max()) for column in columns)
@@ -29,14 +30,26 @@ def index_labels(*columns: NDArray, text: bool) -> tuple[list[NDArray], Sequence
             seen = np.zeros(high - low + 1, bool)
             if any(seen.put(column, True) or seen.all() for column in shifted):
                 return shifted, range(low, high + 1)
-    mixed = len({column.dtype for column in columns}) > 1
-    codes, distinct = pd.factorize(np.concatenate(columns, dtype=object if mixed else None))
-    found = distinct.tolist()
-    labels = from_cells(list(map(str, found))) if text and distinct.dtype == object else found
+    codes, distinct = zip(*map(pd.factorize, columns), strict=True)
+    found = [label for labels in distinct for label in labels.tolist()]
+    if text and any(column.dtype.kind != "i" for column in columns):
+        found = from_cells(list(map(str, found)))
     numbers: dict[Any, int] = {}
-    merged = [numbers.setdefault(label, len(numbers)) for label in labels]
+    merged = [numbers.setdefault(label, len(numbers)) for label in found]
     indices, names = ordered(list(numbers))
-    return np.split(indices[merged][codes], np.cumsum([len(column) for column in columns[:-1]], dtype=int)), names
+    by_column = np.split(indices[merged], np.cumsum(list(map(len, distinct))))
+    return [column_indices[column] for column_indices, column in zip(by_column, codes, strict=False)], names
+
+
+def lookalikes(cells: Iterable[str]) -> tuple[str, str] | None:
+    """Two words that differ only in case or in how their letters are encoded, and are not marked as meant."""
+    spellings: dict[str, str] = {}
+    for cell in cells:
+        word = cell.strip()
+        first = spellings.setdefault(unicodedata.normalize("NFKC", word).casefold(), word)
+        if first != word and len(word) > 1 and not word.startswith(TEXT_MARK):
+            return first, cell
+    return None
 
 
 def from_cells(cells: Sequence[str]) -> list[Any]:
@@ -53,7 +66,7 @@ def to_cells(labels: Sequence[Any], kind: str) -> list[str]:
         return list(map(str, labels))
     for mark_text in for_spreadsheet, TEXT_MARK.__add__:
         cells = [mark_text(str(label)) if isinstance(label, str) else repr(_plain(label)) for label in labels]
-        if all(cells) and from_cells(cells) == list(labels) and "\0" not in "".join(cells):
+        if all(cells) and not lookalikes(cells) and from_cells(cells) == list(labels) and "\0" not in "".join(cells):
             return cells
     lost = next(
         label for label, cell in zip(labels, cells, strict=True) if from_cells([cell]) != [label] or "\0" in cell

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from gym_mdp.archive import PathLike
 from gym_mdp.jit import kernel
 from gym_mdp.model.files.header import Header, field_positions, find_header
+from gym_mdp.model.files.names import lookalikes
 from gym_mdp.model.files.values import decimal_mark, flag, number
 from gym_mdp.model.table import Flags
 from gym_mdp.text import encoding_of
@@ -34,7 +35,7 @@ _SHORT = "S8"  # pandas reads short cells as bytes as quickly as it reads number
 class Sheet:
     """Columns by field, without empty rows. Numbers are floats, `terminated` is boolean and a cost is a reward."""
 
-    columns: dict[str, NDArray]
+    columns: dict[str, Any]  # arrays, or for names in a file, categoricals
     lines: NDArray  # each row's line in a file, or its name in a DataFrame
     is_text: bool  # whether labels are still a file's cells
     unread: Sequence[Any] = ()  # the names of other columns
@@ -146,7 +147,9 @@ def _filled_rows(columns: dict[str, NDArray]) -> Any:
     return np.delete(np.arange(len(first)), empty) if len(empty) else slice(None)
 
 
-def _is_blank(column: NDArray) -> Flags:
+def _is_blank(column: Any) -> Flags:
+    if isinstance(column, pd.Categorical):
+        return np.asarray(column.categories.str.strip() == "")[column.codes]
     if column.dtype.kind == "S":
         return np.strings.strip(column) == b""
     if column.dtype != object:
@@ -179,8 +182,13 @@ def _finished(sheet: Sheet, usual_mark: str) -> Sheet:
     if not len(sheet.lines):
         raise ValueError("there are no rows below the header")
     for field, column in columns.items():
+        if sheet.is_text and field in LABELS and column.dtype == object:
+            columns[field] = column = pd.Categorical.from_codes(*pd.factorize(column))  # hash each cell only once
         if field != "terminated" and column.dtype.kind != "i" and (blank := _is_blank(column)).any():
             sheet.fail(int(blank.argmax()), f"the {field} is missing")
+    if isinstance(actions := columns.get("action"), pd.Categorical) and (twins := lookalikes(actions.categories)):
+        advice = "spell them alike, or if they are two actions, put an apostrophe before each"
+        sheet.fail(int((actions == twins[1]).argmax()), f"the action {twins[1]!r} looks like {twins[0]!r}; {advice}")
     numbers = [field for field in NUMBERS if field in columns]
     mark = decimal_mark(map(str, chain(*(columns[field] for field in numbers if columns[field].dtype == object))))
     for field in numbers:
