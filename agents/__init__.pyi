@@ -1,6 +1,14 @@
 from .base import Agent as Agent
 from .base import DivergenceError as DivergenceError
 from .callbacks import Callback as Callback
+from .deep.actor_critic import ActorCritic as ActorCritic
+from .deep.actor_critic import VanillaPolicyGradient as VanillaPolicyGradient
+from .deep.dqn import DQN as DQN
+from .deep.offline import BehaviorCloning as BehaviorCloning
+from .deep.offline import FittedQIteration as FittedQIteration
+from .deep.reinforce import Reinforce as Reinforce
+from .deep.semi_gradient import SemiGradientQLearning as SemiGradientQLearning
+from .deep.semi_gradient import SemiGradientSarsa as SemiGradientSarsa
 from .experiments.compare import compare as compare
 from .experiments.results import Comparison as Comparison
 from .exploration import UCB as UCB

@@ -15,10 +15,11 @@ from agents.environments import EnvLike
 from agents.exploration import UCB, Boltzmann, EpsilonGreedy, Exploration, amount_of, check_exploration
 from agents.masks import best_allowed
 from agents.saving import restore_array
-from agents.schedules import Schedule, VisitCount, curve_of
+from agents.schedules import Schedule, curve_of
 from agents.settings import setting
 from agents.spaces import MAX_TABLE_SIZE
 from agents.td.acting import BOLTZMANN, EPSILON_GREEDY, UPPER_BOUND, weigh_all
+from agents.td.defaults import TILES, Defaults
 from agents.td.features import TableCoder, TileCoder, coder_for
 from agents.td.learner import NOW, Learner
 from agents.td.loops import PROGRESS, Handle, Rule, bound_choose, bound_react, handle_of
@@ -27,7 +28,7 @@ from gym_mdp.model.sampling import Sampler, array_sampler
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import as_numbers
 
-_STRATEGIES = {EpsilonGreedy: EPSILON_GREEDY, Boltzmann: BOLTZMANN, UCB: UPPER_BOUND}
+STRATEGIES = {EpsilonGreedy: EPSILON_GREEDY, Boltzmann: BOLTZMANN, UCB: UPPER_BOUND}
 _COMPILED = "_learner", "_handle", "_react", "_choose", "_predict_one"  # made on demand from the arrays and settings
 
 
@@ -41,7 +42,7 @@ class CompiledAgent(Agent):
     exploration: Exploration = setting(check_exploration)
     _rule: ClassVar[Rule]
     _memory: Any = None  # a named tuple of the rule's own arrays
-    _default_exploration: ClassVar[Exploration] = EpsilonGreedy(VisitCount(1000, 1, minimum=0.1))
+    _defaults = Defaults()
 
     def __init__(
         self,
@@ -65,8 +66,10 @@ class CompiledAgent(Agent):
         self._first_action, self._n_actions = int(self.action_space.start), int(self.action_space.n)
         if (size := self._coder.n_features * self._n_actions) > MAX_TABLE_SIZE:
             raise ValueError(f"{name} would need {size:,} values, and the limit is {MAX_TABLE_SIZE:,}")
-        self.learning_rate = self._default_learning_rate() if learning_rate is None else learning_rate
-        self.exploration = exploration or self._default_exploration
+        defaults = TILES if self._borrows else self._defaults
+        safe_rate = defaults.rate_within(self._largest_safe_rate(), self._coder.largest_norm)
+        self.learning_rate = safe_rate if learning_rate is None else learning_rate
+        self.exploration = EpsilonGreedy(defaults.epsilon) if exploration is None else exploration
         shape = self._coder.n_features + 1, self._n_actions
         self._weights, self._choices, self._updates = np.zeros(shape), np.zeros(shape), np.zeros(shape)
         self._now = np.zeros(1, NOW)
@@ -112,22 +115,24 @@ class CompiledAgent(Agent):
         if is_state and action_masks is None and 0 <= observation < self._coder.n_states:
             if not deterministic:
                 return self._predict_one(observation) + self._first_action, None
-            if self._is_table and self._masks.table is None and self._acts_on_values:
-                return int(self._weights[observation].argmax()) + self._first_action, None
+            if self._is_table:
+                return int(self._greedy_weights()[observation].argmax()) + self._first_action, None
         return super().predict(observation, state, episode_start, deterministic, action_masks)
 
     # What a rule's class may replace
 
-    _acts_on_values = True
     _marks_unavailable = True
 
     def _states_in_use(self) -> int:
         return 2
 
-    def _default_learning_rate(self) -> Schedule:
-        if self._borrows:
-            return 0.5 / self._coder.largest_norm
-        return VisitCount(start=1 / self._coder.largest_norm)
+    def _greedy_weights(self) -> Floats:
+        """What deterministic `predict` maximises. In a table, an unavailable action is never a row's best."""
+        return self.weights
+
+    def _largest_safe_rate(self) -> float:
+        """The step size at which a table's update could reach its target, and no further."""
+        return 1.0
 
     def _make_room(self, steps: int) -> int:
         """Prepare for some steps, and return how many of them may be taken before this is called again."""
@@ -138,8 +143,10 @@ class CompiledAgent(Agent):
         state = self._coder.state_of(observation, previous)
         if mask is not None and self._borrows:
             self._borrowed_masks[state] = mask
-        elif mask is not None and self._is_table:  # an action may have become available
-            self._weights[state, mask & np.isinf(self._weights[state])] = 0.0
+        elif mask is not None and self._is_table and self._marks_unavailable:
+            row = self._weights[state]
+            if (np.isinf(row) == mask).any():  # the state is new, or its mask has changed
+                row[:] = np.where(mask, np.nan_to_num(row, neginf=0.0), -np.inf)
         return state
 
     def _new_learner(self) -> Learner:
@@ -149,7 +156,7 @@ class CompiledAgent(Agent):
             n_actions=self._n_actions,
             gamma=self.gamma,
             learning_rate=curve_of(self.learning_rate),
-            strategy=_STRATEGIES[type(self.exploration)],
+            strategy=STRATEGIES[type(self.exploration)],
             exploration=curve_of(amount_of(self.exploration)),
             features=self._coder.features,
             weights=self._weights.ravel(),
@@ -242,8 +249,7 @@ class CompiledAgent(Agent):
     def _predict(self, batch: Any, masks: Flags | None, deterministic: bool) -> NDArray:
         if not deterministic:
             return self._draw(self._probabilities(batch, masks))
-        scores = self._coder.read(batch, self.weights) if self._acts_on_values else self._probabilities(batch, masks)
-        return best_allowed(scores, masks) + self._first_action
+        return best_allowed(self._coder.read(batch, self._greedy_weights()), masks) + self._first_action
 
     def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
         values = np.maximum(self._coder.read(batch, self.weights), np.finfo(float).min)

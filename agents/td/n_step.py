@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.environments import EnvLike
+from agents.td.defaults import LONG_RETURNS
 from agents.td.learner import Learner, Transition, estimate, move_towards
 from agents.td.loops import compile_rule
 from agents.td.on_policy import OnPolicyAgent
@@ -65,6 +66,7 @@ def _position(window: Window, age: int) -> int:
 
 class _WindowAgent(OnPolicyAgent):
     _rule = compile_rule(n_step_sarsa, acts_first=True)
+    _defaults = LONG_RETURNS
 
     def __init__(self, env: EnvLike, size: int, slides: bool, **common: Any) -> None:
         states, actions, span = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(2, np.int64)

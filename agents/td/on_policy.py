@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents.environments import EnvLike
-from agents.exploration import EpsilonGreedy
-from agents.schedules import VisitCount
 from agents.spaces import as_batch, unbatch
 from agents.td.acting import GIVEN_POLICY
 from agents.td.agent import CompiledAgent
+from agents.td.defaults import ON_POLICY, Defaults
 from agents.td.features import TileCoder
 from agents.td.learner import Learner
 from gym_mdp.model.table import Flags, Floats
@@ -23,13 +23,15 @@ class OnPolicyAgent(CompiledAgent):
     actions), or a function from an observation to an action or to probabilities.
     """
 
-    _default_exploration = EpsilonGreedy(VisitCount(1000, 1))
+    _defaults = ON_POLICY
 
     def __init__(self, env: EnvLike, *, policy: Any = None, **common: Any) -> None:
         if policy is not None and common.get("exploration") is not None:
             raise ValueError("a given policy is followed as it is, so leave exploration out")
+        self._policy = policy
+        if policy is not None:
+            self._defaults = Defaults()  # the target holds still
         super().__init__(env, **common)
-        self._policy, self._acts_on_values = policy, policy is None
         if policy is None:
             return
         if isinstance(self._coder, TileCoder):
@@ -75,6 +77,14 @@ class OnPolicyAgent(CompiledAgent):
     def _new_learner(self) -> Learner:
         learner = super()._new_learner()
         return learner if self._policy is None else learner._replace(strategy=GIVEN_POLICY, policy=self._odds.ravel())
+
+    def _greedy_weights(self) -> Floats:
+        return self.weights if self._policy is None else self._odds
+
+    def _predict(self, batch: Any, masks: Flags | None, deterministic: bool) -> NDArray:
+        if self._policy is not None and deterministic:
+            return self._probabilities(batch, masks).argmax(axis=1) + self._first_action
+        return super()._predict(batch, masks, deterministic)
 
     def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
         if self._policy is None:

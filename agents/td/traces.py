@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.environments import EnvLike
-from agents.schedules import Schedule, VisitCount
 from agents.settings import setting
 from agents.td.agent import CompiledAgent
 from agents.td.learner import Learner, Transition, active, add, at, best_value, checked, entry, estimate, step_size
@@ -138,11 +137,9 @@ class _TraceAgent(CompiledAgent):
         owners, places = np.zeros(size, np.uint32), np.zeros(size, np.uint32)
         self._memory = Traces(self.lam, KINDS.index(trace), owners, np.zeros(size), places, np.zeros(1, _TALLY))
 
-    def _default_learning_rate(self) -> Schedule:
-        """A state that is visited again and again piles up a trace of α / (1 - γλ), which must not overshoot."""
-        rate = super()._default_learning_rate()
-        share = max(1 - self.gamma * self.lam, 0.01) if self.trace == "accumulating" else 1.0
-        return VisitCount(start=rate.start * share) if isinstance(rate, VisitCount) else rate * share  # type: ignore
+    def _largest_safe_rate(self) -> float:
+        """A state that is visited again and again piles up a trace of α / (1 - γλ)."""
+        return max(1 - self.gamma * self.lam, 0.01) if self.trace == "accumulating" else 1.0
 
     def _on_new_settings(self) -> None:
         super()._on_new_settings()
