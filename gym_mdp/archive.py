@@ -80,7 +80,7 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
         with archive.open(name) as member:
             read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
             shape, _, dtype = read_header(member)
-        declared += math.prod(shape) * dtype.itemsize
+        declared += abs(math.prod(shape)) * max(dtype.itemsize, 1)
     # We do not compress, but someone may have zipped the file again.
     if declared > min(MAX_BYTES, 50 * file_size + 2**24):
         raise ValueError(f"it declares {declared:,} bytes of arrays in {file_size:,} bytes")

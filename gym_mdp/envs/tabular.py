@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 INVALID_ACTION_RULES = "nearest", "raise"
 
 
-class TabularEnv(gym.Env[int, int]):
+class TabularEnv(gym.Env[Any, Any]):
     """Observations and actions are a model's indices. All our environments are of exactly this class.
 
     An unavailable action is replaced by the nearest available one by index, the lower on a tie, and

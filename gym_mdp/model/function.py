@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import islice
+from sys import getsizeof
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.validation import check_count, check_fraction
 
 _MAX_OUTCOMES_OF_PAIR = 1_000_000  # or `max_states`, if that is more
+_LABEL_BYTES = 256  # for each of `max_states`; labels that keep growing would fill the memory long before it
 _FLAGS = {False: 0, True: 1}  # also finds NumPy's, and nothing else
 
 
@@ -72,6 +74,7 @@ class _Search:
     def __init__(self, outcomes: Callable, max_states: int, max_outcomes: int) -> None:
         self.outcomes, self.max_states, self.max_outcomes = outcomes, max_states, max_outcomes
         self.max_of_pair = max(max_states, _MAX_OUTCOMES_OF_PAIR)
+        self.label_bytes, self.max_label_bytes = 0, _LABEL_BYTES * max(max_states, 1_000_000)
         self.states: dict[Any, int] = {}
         self.actions: dict[Any, int] = {}
         self.queue: list[Any] = []
@@ -99,10 +102,10 @@ class _Search:
         listed = self.outcomes(state, action)
         try:
             self.pair_actions.append(self.actions.setdefault(action, len(self.actions)))
-            listed = islice(listed, self.max_of_pair + 1)
+            listed = iter(listed)
         except TypeError as error:
             raise _fault(state, action, f"actions must be hashable, and outcomes must be listed: {error}") from None
-        for outcome in listed:
+        for outcome in islice(listed, self.max_of_pair):
             try:
                 chance, next_state, reward, ends = outcome if len(outcome) == 4 else (*outcome, False)
                 if chance == 0:
@@ -117,17 +120,24 @@ class _Search:
             self.next_states.append(number)
             if number == len(queued):
                 queued.append(False)
-                if number >= self.max_states:
-                    raise _fault(state, action, f"{next_state!r:.80} {_too_many('states', self.max_states)}")
+                self.label_bytes += getsizeof(next_state)
+                if number >= self.max_states or self.label_bytes > self.max_label_bytes:
+                    raise self._past_max_states(state, action)
             if not (queued[number] or ends or reward == -np.inf):
                 queued[number] = True
                 self.queue.append(next_state)
         count = len(self.next_states)
         if count > self.max_outcomes:
             raise _fault(state, action, f"an outcome {_too_many('outcomes', self.max_outcomes)}")
-        if count - self.starts[-1] > self.max_of_pair:
+        if next(listed, None) is not None:
             raise _fault(state, action, f"there are more than {self.max_of_pair:,} outcomes")
         self.starts.append(count)
+
+    def _past_max_states(self, state: Any, action: Any) -> ValueError:
+        if len(self.states) > self.max_states:
+            return _fault(state, action, f"a next state {_too_many('states', self.max_states)}")
+        sizes = f"the labels of {len(self.states):,} states take more than {self.max_label_bytes:,} bytes"
+        return ValueError(f"{sizes}; see that they do not keep growing, or raise max_states")
 
 
 def _fault(state: Any, action: Any, problem: str) -> ValueError:

@@ -317,7 +317,7 @@ class TabularMDP:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.table = Table(*map(frozen, self.table))
+        self.table = Table._make(frozen(np.asarray(column)) for column in self.table)
         self._rewards, self._initial = frozen(self._rewards), frozen(self._initial)
 
 

@@ -50,7 +50,7 @@ def array_sampler(mdp: TabularMDP) -> Sampler:
 def python_sampler(mdp: TabularMDP) -> Sampler:
     """For Python, where a memoryview is faster than an array and yields plain numbers."""
     n_actions, masked, *arrays = mdp.cached(array_sampler)
-    return Sampler(n_actions, masked, *map(memoryview, arrays))
+    return Sampler(n_actions, masked, *(memoryview(array) for array in arrays))
 
 
 @inline

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gym_mdp.text import for_plot
@@ -46,5 +46,5 @@ def name_axis(axis: Axis, title: str, labels: Sequence[Any]) -> None:
     else:
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axis.set_major_formatter(FuncFormatter(lambda at, _: short(labels[int(at)]) if 0 <= at < len(labels) else ""))
-    if axis.axis_name == "x" and sum(len(str(label)) + 2 for label in labels[:_MAX_TICKS]) > 80:
+    if isinstance(axis, XAxis) and sum(len(str(label)) + 2 for label in labels[:_MAX_TICKS]) > 80:
         axis.set_tick_params(labelrotation=90)

@@ -50,7 +50,7 @@ def policy(source: Any, subject: Any = None, *, time: int = 0, ax: Axes | None =
     if max(grid.shape) <= board.MAX_DRAWN_SIDE:
         board.draw_arrows(ax, grid, weights)
         return ax
-    colours, names = [*style.PALETTE[: mdp.n_actions], "#DDDDDD"], [*map(ARROWS.get, grid.headings), "tie"]
+    colours, names = [*style.PALETTE[: mdp.n_actions], "#DDDDDD"], [ARROWS[way] for way in grid.headings] + ["tie"]
     chosen = np.where((weights == 1).sum(axis=1) > 1, mdp.n_actions, weights.argmax(axis=1))
     board.fill(ax, grid, chosen, cmap=ListedColormap(colours), vmin=0, vmax=mdp.n_actions)
     ax.legend([Patch(color=colour) for colour in colours], names, loc="upper left", bbox_to_anchor=(1, 1))

@@ -89,15 +89,15 @@ def test_exploring_beside_the_cliff():
     """Both figures are computed."""
     mdp = model("Cliff")
 
-    def epsilon_greedy(actions):
-        return evaluate(mdp, 0.9 * np.eye(4)[actions] + 0.025)
+    def epsilon_greedy(q_values):
+        best = np.isclose(q_values, q_values.max(axis=1, keepdims=True))
+        return evaluate(mdp, 0.9 * best / best.sum(axis=1, keepdims=True) + 0.025)
 
-    policy = solve(mdp).q_values.round(6)[:, [0, 2, 1, 3]].argmax(axis=1)  # on a tie, East before South
-    policy = np.array([0, 2, 1, 3])[policy]
-    assert epsilon_greedy(policy).value == pytest.approx(-50.80, abs=0.005)
+    evaluation = epsilon_greedy(solve(mdp).q_values)
+    assert evaluation.value == pytest.approx(-50.80, abs=0.005)
     for _ in range(20):
-        policy = epsilon_greedy(policy).q_values.argmax(axis=1)
-    assert epsilon_greedy(policy).value == pytest.approx(-20.71, abs=0.005)
+        evaluation = epsilon_greedy(evaluation.q_values)
+    assert evaluation.value == pytest.approx(-20.71, abs=0.005)
 
 
 def test_maximization_bias():

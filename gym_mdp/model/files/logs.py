@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from gym_mdp.model.assembly import assemble
 from gym_mdp.model.counts import estimate
 from gym_mdp.model.endings import states_without_rows
+from gym_mdp.model.files.delimited import read_csv
 from gym_mdp.model.files.names import index_labels
-from gym_mdp.model.files.sheet import Sheet, naming, read_csv, read_frame
+from gym_mdp.model.files.sheet import Sheet, naming, read_frame
 from gym_mdp.model.labels import Labels, ordered
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.validation import check_choice, terminal_flags
@@ -56,8 +57,8 @@ def from_transitions(
             advice = "to treat such states as ends, pass dead_ends='terminal'"
             sheet.fail(row, f"state {states[next_state[row]]!r} is entered but never left; {advice}")
     draft = estimate(state, action, next_state, sheet.columns["reward"], sheet.terminated)
-    labels = {"state_labels": states, "action_labels": actions}
-    return assemble(draft, len(states), len(actions), terminal_states=terminal | ends, **labels, **options)
+    options |= {"state_labels": states, "action_labels": actions}
+    return assemble(draft, len(states), len(actions), terminal_states=terminal | ends, **options)
 
 
 def _read(log: Any, fields: Sequence[str]) -> Sheet:

@@ -28,8 +28,10 @@ def index_labels(*columns: Any, text: bool) -> tuple[list[NDArray], Sequence[Any
         if high - low < sum(map(len, columns)):
             shifted = [column - np.int64(low) if low else column for column in columns]
             seen = np.zeros(high - low + 1, bool)
-            if any(seen.put(column, True) or seen.all() for column in shifted):
-                return shifted, range(low, high + 1)
+            for column in shifted:
+                seen[column] = True
+                if seen.all():
+                    return shifted, range(low, high + 1)
     codes, distinct = zip(*map(pd.factorize, columns), strict=True)
     found = [label for labels in distinct for label in labels.tolist()]
     if text and any(column.dtype.kind != "i" for column in columns):

@@ -69,7 +69,7 @@ def _model(header: dict[str, Any], arrays: dict[str, NDArray]) -> TabularMDP:
     if header["grid"] is not None:
         rows, headings = header["grid"]
         mdp.grid = grid = Grid(tuple(rows), tuple(map(tuple, headings)))
-        _require(set(map(len, rows)) == {n_states / len(rows)} and set("".join(rows)) <= set(KINDS), "cells")
+        _require({len(row) * len(rows) for row in rows} == {n_states} and set("".join(rows)) <= set(KINDS), "cells")
         _require(len(headings) == n_actions and set(grid.headings) <= set(COMPASS), "headings")
     return mdp
 

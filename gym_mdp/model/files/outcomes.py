@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from gym_mdp.archive import PathLike
 from gym_mdp.model.assembly import Draft, assemble
 from gym_mdp.model.endings import idle_states, states_without_rows
+from gym_mdp.model.files.delimited import read_csv
 from gym_mdp.model.files.names import index_labels, to_cells
-from gym_mdp.model.files.sheet import Sheet, naming, read_csv
+from gym_mdp.model.files.sheet import Sheet, naming
 from gym_mdp.model.labels import Labels
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats, run_owners
@@ -61,9 +62,9 @@ def load_csv(path: PathLike, rewards_path: PathLike | None, terminal_states: Any
             state, action, next_state, columns["probability"], columns["reward"], columns.get("terminated"), sheet.lines
         )
         terminal |= ends | idle_states(draft, len(states))
-        labels = {"state_labels": states, "action_labels": actions}
+        options |= {"state_labels": states, "action_labels": actions}
         try:
-            return assemble(draft, len(states), len(actions), terminal_states=terminal, **labels, **options)
+            return assemble(draft, len(states), len(actions), terminal_states=terminal, **options)
         except ValueError as error:
             unread = f" (columns that were not read: {', '.join(map(repr, sheet.unread)):.200})" if sheet.unread else ""
             raise ValueError(f"{error}{unread}") from None
