@@ -1,7 +1,9 @@
 """The commands' arguments and help. This imports only Typer, so that `--help` answers at once."""
 
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -17,13 +19,13 @@ app = typer.Typer(
 
 
 def _count(text: str) -> int:
-    number = float(text)
-    if not number.is_integer():
-        raise typer.BadParameter(f"{text} is not a whole number")
-    return int(number)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(Decimal(text))
+    raise typer.BadParameter(f"{text} is not a whole number")
 
 
-def _counting(text: str) -> Option:  # type: ignore[valid-type]
+def _counting(text: str) -> Any:
     """An option that also takes 100_000 and 1e5."""
     return Option(help=text, parser=_count, metavar="N")
 
@@ -81,11 +83,11 @@ def solve(
     solving.solve(**arguments)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})  # so that one --set takes several settings
 def train(
+    context: typer.Context,
     agent: Annotated[str, Argument(metavar="AGENT", help="A name from `gym-mdp list`.")],
     env: Env,
-    more_settings: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     timesteps: Annotated[int | None, _counting("The steps to take. [default: 100000]")] = None,
     episodes: Episodes = None,
     settings: Annotated[
@@ -101,7 +103,7 @@ def train(
     arguments = dict(locals())
     from agents.cli import training
 
-    arguments["settings"] = [*(settings or ()), *(arguments.pop("more_settings") or ())]
+    arguments["settings"] = [*(settings or ()), *arguments.pop("context").args]
     training.train(**arguments)
 
 

@@ -49,22 +49,24 @@ def read_settings(pairs: list[str]) -> dict[str, Any]:
 
 
 def read_env(text: str, gamma: float | None, rewards: Path | None = None) -> Any:
-    """A model, an id, or a function that makes an environment."""
+    """A model from a file, or a function that makes an environment."""
     name, parameters = (text, {}) if is_file(text) else read_call(text)
     if is_file(name):
-        if needs_gamma(name) and gamma is None and "gamma" not in parameters and Path(name).is_file():
+        if not Path(name).is_file():
+            raise ValueError(f"there is no file {name}")
+        if needs_gamma(name) and gamma is None and "gamma" not in parameters:
             raise ValueError(f"{name} holds no discount: give one with --gamma")
         with type_errors_as_bad_input():
-            return gym_mdp.load(name, **({"gamma": gamma, "rewards": rewards} | parameters))
+            return partial(gym_mdp.load, name, gamma=gamma, rewards=rewards)(**parameters)
     if rewards is not None:
         raise ValueError(f"--rewards goes with a CSV file of transitions, not with {name}")
+    make = partial(gym.make, name, **parameters)
     with type_errors_as_bad_input():
         try:
-            env = gym.make(name, **parameters)
+            make().close()
         except gym.error.Error as error:
             raise ValueError(f"cannot make {name!r}: {error} `gym-mdp list` shows our environments.") from None
-    with env:
-        return partial(gym.make, env.spec) if parameters else name  # type: ignore[arg-type]
+    return make
 
 
 def needs_gamma(text: str) -> bool:
@@ -89,15 +91,12 @@ def type_errors_as_bad_input() -> Iterator[None]:
 
 
 def _read_value(text: str) -> Any:
-    if not re.search(r"[(\[{'\"]", text) and not text.isidentifier():  # a number, or bare text such as a path
-        try:
-            return _evaluate(ast.parse(text, mode="eval").body)
-        except (SyntaxError, ValueError):
-            return text
     try:
         return _evaluate(ast.parse(text, mode="eval").body)
-    except SyntaxError:
-        raise ValueError(f"cannot read the value {text!r}") from None
+    except (SyntaxError, ValueError) as error:
+        if set(text).isdisjoint("([{'\""):  # bare text, such as a path
+            return text
+        raise ValueError(f"cannot read {text!r}: {error.args[0]}") from None
 
 
 def _evaluate(node: ast.expr) -> Any:

@@ -24,9 +24,8 @@ def solve(
 ) -> None:
     if out and out.suffix.lower() != ".csv":
         raise ValueError(f"--out writes a table, so its name must end in .csv, not {out}")
-    mdp = source = read_env(env, gamma, rewards)
-    if not isinstance(source, TabularMDP):
-        mdp = TabularMDP.from_env(source() if callable(source) else source, gamma=gamma)
+    source = read_env(env, gamma, rewards)
+    mdp = source if isinstance(source, TabularMDP) else TabularMDP.from_env(source(), gamma=gamma)
     check_outputs([out, plot], [env, rewards])
     solution = gym_mdp.solve(mdp, method, horizon=horizon, temperature=temperature)
     table = solution.to_frame()
@@ -37,7 +36,7 @@ def solve(
 
     steps = "" if horizon is None else f", horizon {horizon}"
     say(f"{env}: {mdp.n_states:,} states, {mdp.n_actions:,} actions, gamma {mdp.gamma}{steps}")
-    start_value = mdp.initial @ (solution.values if horizon is None else solution.values[0])
+    start_value = float(mdp.initial @ (solution.values if horizon is None else solution.values[0]))
     say(f"Optimal value at the start: {_rounded(start_value)} (error at most {solution.error_bound:.1g})")
     if horizon != 0:
         print_arrows("Optimal policy" if horizon is None else "Optimal policy at time 0", mdp, solution)

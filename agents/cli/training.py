@@ -1,6 +1,7 @@
 """`gym-mdp train` and `gym-mdp evaluate`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from agents.base import Agent
@@ -31,7 +32,7 @@ def train(
         gamma = keywords.get("gamma")
     task = task_of(env, read_env(env, gamma, rewards), gamma)
     with type_errors_as_bad_input():
-        learner = kind(task.make(), **({"gamma": task.gamma, "seed": seed} | keywords))
+        learner = partial(kind, task.make(), gamma=task.gamma, seed=seed)(**keywords)
     check_outputs([out], [env, rewards])
     timesteps = _DEFAULT_TIMESTEPS if timesteps is None and episodes is None else timesteps
     learner.learn(timesteps, total_episodes=episodes, progress_bar=sys.stderr.isatty())

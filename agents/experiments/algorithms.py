@@ -3,6 +3,7 @@
 import copy
 import importlib
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,6 +18,7 @@ from agents.names import agent_class
 BASELINE_NAMES = "sb3:A2C", "sb3:DQN", "sb3:PPO", "sb3:DDPG", "sb3:SAC", "sb3:TD3"
 
 _NOT_SETTINGS = "self", "env", "policy", "seed", "verbose", "tensorboard_log", "stats_window_size"
+_CLASS_OR_ENUM = re.compile(r"<class '(?:[\w.]+\.)?(\w+)'>|<\w+\.\w+: ('\w+')>")
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,16 @@ class Algorithm:
     source: str | Callable  # a baseline's name, so that only workers import torch; a class; or `factory(env, seed)`
     settings: dict[str, Any]
 
+    def load(self) -> Callable:
+        if isinstance(self.source, str):
+            return getattr(importlib.import_module("stable_baselines3"), self.source.removeprefix("sb3:"))
+        return self.source
+
     def make(self, env: gym.Env, seed: int, gamma: float) -> Any:
-        kind = self.source
-        if isinstance(kind, str):
-            kind = getattr(importlib.import_module("stable_baselines3"), kind.removeprefix("sb3:"))
+        kind = self.load()
         settings = copy.deepcopy(self.settings)  # or else all seeds would train one `network=`
         if not isinstance(kind, type):
-            return kind(env, seed, **settings)  # type: ignore[operator]
+            return kind(env, seed, **settings)
         if takes_keyword(kind, "gamma"):
             settings.setdefault("gamma", gamma)
         if _is_baseline(kind):
@@ -63,7 +68,7 @@ def shown(value: Any) -> str:
         return f"array of shape {value.shape}"
     if inspect.isfunction(value) or type(value).__repr__ is object.__repr__:
         return getattr(value, "__name__", type(value).__name__)
-    text = " ".join(str(value).split())
+    text = _CLASS_OR_ENUM.sub(r"\1\2", " ".join(str(value).split()))
     return text if len(text) <= 200 else text[:199] + "…"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.experiments.algorithms import algorithms_of
 from agents.experiments.budget import Budget
+from agents.experiments.fingerprints import fingerprint
 from agents.experiments.isolation import borrowed_generators
 from agents.experiments.results import Comparison
 from agents.experiments.runs import Failure, Job, Run, Trial
@@ -68,7 +69,7 @@ def compare(
     if n_jobs is not None and not (isinstance(n_jobs, int | np.integer) and n_jobs):
         raise ValueError(f"n_jobs must be a number of processes, or -1 or None for all cores, not {n_jobs!r}")
     agents = algorithms_of(algorithms)
-    with borrowed_generators(0):  # a user's function may draw its map at random
+    with borrowed_generators(0):  # users' functions may draw from them
         tasks = tasks_of(envs, None if gamma is None else check_fraction("gamma", gamma))
         models = {task.label: _checked_model(task, budget) for task in tasks}
         trials = {(task.label, agent.label): Trial(task, agent, budget, scoring) for task in tasks for agent in agents}
@@ -83,7 +84,7 @@ def compare(
         if progress_bar:
             from agents.experiments.progress import with_progress
 
-            finished = with_progress(finished, len(jobs) - len(missing), len(jobs))
+            finished = with_progress(finished, len(jobs) - len(missing), len(jobs), out)
         errors = set()
         for job, outcome in finished:
             outcomes[job] = outcome
@@ -97,10 +98,12 @@ def compare(
 
 def _checked_model(task: Task, budget: Budget) -> TabularMDP | None:
     """Refuse now what would otherwise spoil every run."""
-    with task.make() as env:
+    with task.make() as env, task.make() as again:
         if budget.unit == "episodes" and Stream(env, None).never_ends():
             raise ValueError(f"no episode of {task.label} ever ends: give it a time limit, or use total_timesteps")
-        mdp = task.model(env)
+        mdp, other = task.model(env), task.model(again)
+    if mdp is not other and fingerprint(mdp) != fingerprint(other):
+        raise ValueError(f"the function for {task.label!r} makes another model at each call: give each its own label")
     if mdp is not None and mdp.gamma == 1:  # only then can the optimum be missing
         from gym_mdp.planning.solver import solve
 

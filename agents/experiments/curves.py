@@ -45,7 +45,7 @@ def plot_curves(comparison: "Comparison", path: PathLike | None) -> Figure:
         for panel, ax in zip(PANELS, row, strict=True):
             panel(ax, comparison, env)
         row[0].set_title(for_plot(env), loc="left")
-    lines = [Line2D([], [], linestyle=style, color=colour) for style, colour in strokes(comparison.agents).values()]
+    lines = [Line2D([], [], **stroke._asdict()) for stroke in strokes(comparison.agents).values()]
     labels = map(for_plot, comparison.agents)
     figure.legend(lines, list(labels), loc="outside lower center", ncols=legend_columns, frameon=False)
     if path is not None:
@@ -69,7 +69,7 @@ def _new_figure(path: PathLike | None) -> Callable[..., Figure]:
 def by_steps(ax: Axes, comparison: "Comparison", env: str) -> None:
     """Score against steps"""
     _scores(ax, comparison, env, "timesteps")
-    ax.set_xlim(left=0)
+    ax.update_datalim([(0, 0)], updatey=False)
     ax.xaxis.set(label_text="steps", major_formatter=EngFormatter(sep=""), major_locator=_whole_ticks())
 
 
@@ -79,7 +79,7 @@ def by_seconds(ax: Axes, comparison: "Comparison", env: str) -> None:
     if ax.lines and ax.dataLim.xmax > 30 * ax.dataLim.xmin > 0:
         ax.set_xscale("log")
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     ax.xaxis.set(label_text="seconds", major_formatter=_PLAIN, minor_formatter=NullFormatter())
 
 
@@ -121,11 +121,11 @@ def _band(ax: Axes, stroke: Stroke, x: Floats, by_seed: Floats) -> None:
     ordered, quarter = np.sort(by_seed, axis=0), len(by_seed) // 4
     ax.fill_between(x, ordered[quarter], ordered[-1 - quarter], color=stroke.color, alpha=0.15, linewidth=0)
     ax.plot(x, middle, marker="o", markersize=5, markevery=[-1], **stroke._asdict())
-    for infinity, height, marker in (np.inf, 1, "^"), (-np.inf, 0, "v"):
-        if len(beyond := x[middle == infinity]):  # marked on the edge of the plot
-            edge = np.full(len(beyond), height)
-            ax.plot(beyond, edge, marker, color=stroke.color, transform=ax.get_xaxis_transform(), clip_on=False)
-            ax.set_title(f"{'▲' if height else '▼'} infinite", loc="right", size="small")
+    if len(beyond := x[middle == np.inf]):  # marked along the top, in a row for each agent
+        row = np.full(len(beyond), 1 - 0.03 * sum(line.get_marker() == "^" for line in ax.lines))
+        ax.plot(beyond, row, "^", color=stroke.color, transform=ax.get_xaxis_transform(), clip_on=False)
+        ax.set_title("▲ infinite", loc="right", size="small")
+        ax.set_ymargin(0.25)
 
 
 def _finish(ax: Axes, label: str, if_empty: str) -> None:

@@ -7,6 +7,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -17,26 +18,30 @@ import numpy as np
 from gym_mdp.model.mdp import TabularMDP
 
 _LIBRARY_FOLDERS = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+_LOAD_ATTRIBUTE = "LOAD_ATTR", "LOAD_METHOD"
 
 
 def fingerprint(value: Any) -> str:
     """A user's function counts with its code and the values that it reads. A library's counts by its name."""
-    return _digest(value, ())
+    return _digest(value, {})
 
 
-def _digest(value: Any, parents: tuple[int, ...]) -> str:
-    if id(value) in parents:
-        return "cycle"
+def _digest(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
+    if id(value) in seen:
+        return seen[id(value)][1]
     if isinstance(value, np.generic | PurePath):
         value = value.item() if isinstance(value, np.generic) else str(value)
     if value is None or isinstance(value, int | float | str):
         return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
     if isinstance(value, bytes) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
         array = np.asarray(value, order="C")
-        return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.reshape(-1).view(np.uint8)).hexdigest()}"
-    digests = [_digest(part, (*parents, id(value))) for part in _parts(value)]
-    unordered = isinstance(value, set | frozenset | Mapping)
-    return hashlib.sha256(str(sorted(digests) if unordered else digests).encode()).hexdigest()
+        return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()}"
+    seen[id(value)] = value, "cycle"  # holding the value keeps its id from being used again
+    digests = [_digest(part, seen) for part in _parts(value)]
+    text = str(("unordered", sorted(digests)) if isinstance(value, set | frozenset | Mapping) else digests)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    seen[id(value)] = value, digest
+    return digest
 
 
 def _parts(value: Any) -> Any:
@@ -51,18 +56,19 @@ def _parts(value: Any) -> Any:
             return *dynamics, table.terminated, value.outcome_rewards, *rules
         case CodeType():
             return value.co_code, value.co_consts, value.co_names
-        case FunctionType() if _is_users(value) or "<locals>" in value.__qualname__:
+        case FunctionType() if is_users(value) or "<locals>" in value.__qualname__:
             return value.__code__, value.__defaults__, value.__kwdefaults__, dict(_values_read(value))
-        case type() if _is_users(value):
-            members = vars(value).items()
-            return value.__bases__, {name: item for name, item in members if name[0] != "_" or callable(item)}
+        case type() if is_users(value):
+            members = {name: item for name, item in vars(value).items() if callable(item) or name[:2] != "__"}
+            logs = {name for item in members.values() if inspect.isfunction(item) for name in _changed(item)}
+            return value.__bases__, {name: item for name, item in members.items() if name not in logs}
         case FunctionType() | type() | ModuleType():
             return [getattr(value, "__module__", "").partition(".")[0], value.__name__]
         case staticmethod() | classmethod() | property():
             return [value.fget if isinstance(value, property) else value.__func__]
         case np.random.Generator():  # each run seeds its environment and its agent
             return []
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if (torch := sys.modules.get("torch")) and torch.is_tensor(value):
         return [value.detach().cpu().numpy()]
     if inspect.ismethod(value):
         return value.__func__, value.__self__
@@ -75,7 +81,8 @@ def _parts(value: Any) -> Any:
     return [recipe] if isinstance(recipe, str) else [*recipe[:3], *(list(items or ()) for items in recipe[3:5])]
 
 
-def _is_users(value: Any) -> bool:
+def is_users(value: Any) -> bool:
+    """Whether a module, class or function comes from no library."""
     name = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
     if name.partition(".")[0] in ("agents", "gym_mdp", *sys.stdlib_module_names):
         return False
@@ -83,24 +90,27 @@ def _is_users(value: Any) -> bool:
 
 
 def _values_read(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """Its outer and global variables, except those that it changes itself: a log or a count is no setting."""
-    scope = dict(function.__globals__) if _is_users(function) else {}
+    """The outer and global variables that it reads, and what it reads from the user's other modules."""
+    scope = dict(function.__globals__) if is_users(function) else {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        scope[name] = cell.cell_contents if cell != type(cell)() else None
-    read, changed = {}, set()
+        with suppress(ValueError):  # not assigned yet
+            scope[name] = cell.cell_contents
+    names = scope.keys() - set(_changed(function))
     for step, following in pairwise(_instructions(function.__code__)):
-        attribute = following.argval if following.opname in ("LOAD_ATTR", "LOAD_METHOD") else None
-        if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            changed.add(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval in scope:
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval in names:
             value = scope[step.argval]
-            if isinstance(value, list | set) and attribute in ("append", "add"):
-                changed.add(step.argval)
-            elif attribute and isinstance(value, ModuleType) and _is_users(value):
-                read[f"{step.argval}.{attribute}"] = getattr(value, attribute, None)
+            if isinstance(value, ModuleType) and is_users(value) and following.opname in _LOAD_ATTRIBUTE:
+                yield f"{step.argval}.{following.argval}", getattr(value, following.argval, None)
             else:
-                read[step.argval] = value
-    return ((name, value) for name, value in read.items() if name not in changed)
+                yield step.argval, value
+
+
+def _changed(function: FunctionType) -> Iterator[str]:
+    """The outer names that it assigns or appends to: a count or a log is no setting."""
+    for step, following in pairwise(_instructions(function.__code__)):
+        appended = following.opname in _LOAD_ATTRIBUTE and following.argval == "append"
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF") or (appended and isinstance(step.argval, str)):
+            yield step.argval
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

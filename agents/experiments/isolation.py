@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 from numba.core.event import TimingListener, install_listener
 
-_one_run_at_a_time = threading.RLock()  # SB3 draws from the global generators, and Dask may give a worker threads
+one_run_at_a_time = threading.RLock()  # SB3 draws from the global generators, and Dask may give a worker threads
 
 
 @contextmanager
 def borrowed_generators(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and torch, and afterwards put them back as they were."""
-    with _one_run_at_a_time, ExitStack() as restore:
+    with one_run_at_a_time, ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         random.seed(seed)
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002

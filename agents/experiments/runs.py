@@ -62,7 +62,8 @@ class Trial:
 
     def run(self, seed: int) -> Run | Failure:
         try:
-            with borrowed_generators(seed), ExitStack() as cleanup:
+            self.algorithm.load()  # torch, if it is needed, so that its generator and threads can be set
+            with borrowed_generators(seed), one_torch_thread(), ExitStack() as cleanup:
                 return self._run(seed, cleanup)
         except (Exception, SystemExit) as error:
             return Failure.of(error)
@@ -73,7 +74,7 @@ class Trial:
         agent = self.algorithm.make(env, seed, self.task.gamma)
         if not (hasattr(agent, "learn") and hasattr(agent, "predict")):
             raise ValueError(f"a factory must return an agent with `learn` and `predict`, not {agent!r:.80}")
-        cleanup.enter_context(one_torch_thread())
+        cleanup.enter_context(one_torch_thread())  # in case a factory has only now imported it
         settings = settings_in_use(agent)
         checkpoints, history = _train(agent, self.budget, score)
         policy = score.policy_to_draw(agent) if isinstance(score, ExactScorer) else None
@@ -96,8 +97,10 @@ def _train(agent: Any, budget: Budget, score: Callable[[Any], Score]) -> tuple[N
             history = train_baseline(agent, budget, reached)
         elif isinstance(agent, Agent):
             watcher = Callback(lambda _: reached(agent._count(budget.unit)), budget.every, budget.unit)
+            earlier_episodes, earlier_steps = len(agent.history), agent.lifetime_steps  # a factory may load an agent
             agent.learn(**budget.argument, callback=watcher)
-            history = agent.history
+            history = History(agent.history.episodes[earlier_episodes:])
+            history.episodes["timesteps"] -= earlier_steps
         else:  # nothing tells how to look inside its `learn`, so it has the last checkpoint alone
             agent.learn(**budget.argument)
             history = History()
@@ -112,6 +115,5 @@ def _train(agent: Any, budget: Budget, score: Callable[[Any], Score]) -> tuple[N
 
 @cache
 def _versions() -> dict[str, str]:
-    return {"Python": platform.python_version(), "platform": platform.platform()} | {
-        package: version(package) for package in _PACKAGES
-    }
+    machine = {"platform": f"{platform.system()} {platform.machine()}", "Python": platform.python_version()}
+    return machine | {package: version(package) for package in _PACKAGES}

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -50,10 +50,12 @@ class Scoring(NamedTuple):
 class ExactScorer:
     def __init__(self, mdp: TabularMDP, deterministic: bool) -> None:
         self.mdp, self.deterministic = mdp, deterministic
-        self._rule = np.empty(0)
+        self._rule: Any = None
 
     def __call__(self, agent: Any) -> Score:
-        rule = read_stationary_policy(self.mdp, agent, self.deterministic)
+        is_ours = type(agent).__module__.startswith("agents.")  # others may draw from a global generator
+        with nullcontext() if is_ours else borrowed_generators(0):
+            rule = read_stationary_policy(self.mdp, agent, self.deterministic)
         if not np.array_equal(rule, self._rule):  # a greedy policy soon stops changing
             evaluation = Evaluation(self.mdp, rule)
             self._rule, self._score = rule, Score(evaluation.value, evaluation.regret, evaluation.episode_return)
@@ -99,7 +101,7 @@ class SampledScorer:
         return Score(values.mean(), math.nan, returns.mean(), len(playing) / len(self.streams))
 
     def _predictor(self, agent: Any) -> Callable[[list[Stream]], Any]:
-        space = self.streams[0].env.observation_space
+        space: Any = self.streams[0].env.observation_space
         if getattr(agent, "observation_space", space) != space and not is_sb3(agent, "base_class", "BaseAlgorithm"):
             raise ValueError("the agent observes another space than its environment: put wrappers in `envs`")
         masked = self.streams[0].is_masked and takes_keyword(agent.predict, "action_masks")
@@ -111,8 +113,8 @@ class SampledScorer:
             agent.action_space.seed(self.seeds[0])
 
         def predict(streams: list[Stream]) -> Any:
-            observations = [stream.observation for stream in streams]
-            batch = concatenate(space, observations, create_empty_array(space, len(streams)))
+            batch: Any = create_empty_array(space, len(streams))
+            batch = concatenate(space, [stream.observation for stream in streams], batch)
             masks = {"action_masks": np.array([stream.mask() for stream in streams])} if masked else {}
             batch = normalizer.normalize_obs(batch) if normalizer else batch
             return agent.predict(batch, deterministic=self.deterministic, **masks)[0]

@@ -20,7 +20,7 @@ def interquartile_mean(sample: Floats, axis: int = -1) -> Floats:
 
 def estimates(name: str, sample: Floats, confidence: float) -> dict[str, float]:
     """The median and the interquartile mean, each with a percentile bootstrap interval."""
-    columns = {}
+    columns: dict[str, float] = {}
     for label, statistic in ("median", np.median), ("iqm", interquartile_mean):
         names = (f"{name}_{label}{end}" for end in ("", "_low", "_high"))
         columns |= dict(zip(names, _estimate(statistic, np.sort(sample), confidence), strict=True))

@@ -1,5 +1,6 @@
 """Finished runs on disk: a folder for each agent on each environment, and in it a file for each seed."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from agents.experiments.algorithms import shown
 from agents.experiments.fingerprints import fingerprint
 from agents.experiments.runs import CHECKPOINT, Job, Run, Trial
 from gym_mdp.archive import PathLike, read_archive, write_archive
-from gym_mdp.envs.inspection import wrappers
+from gym_mdp.envs.inspection import time_limit, wrappers
 from gym_mdp.model.mdp import TabularMDP
 
 KIND, VERSION = "comparison run", 1
@@ -67,7 +68,9 @@ def _read_run(path: Path) -> tuple[Job, Run, dict[str, Any]]:
 def _recipe(make: Any) -> Any:
     """What stands for an environment that has no model: how it is made, its classes, and any model underneath."""
     with make() as env:
-        return make, [type(layer) for layer in (*wrappers(env), env.unwrapped)], getattr(env.unwrapped, "mdp", None)
+        core = env.unwrapped
+        classes = [type(layer) for layer in (*wrappers(env), core)]
+        return make, classes, core.spec and core.spec.kwargs, time_limit(env), getattr(core, "mdp", None)
 
 
 def _conditions(trial: Trial, environment: str, exact: bool) -> dict[str, Any]:
@@ -75,12 +78,18 @@ def _conditions(trial: Trial, environment: str, exact: bool) -> dict[str, Any]:
     return {
         "the environment": environment,
         "the agent's code": fingerprint(trial.algorithm.source),
-        **{f"the setting {name}": fingerprint([value]) for name, value in trial.algorithm.settings.items()},
+        **{f"the setting {name}": _content(value) for name, value in trial.algorithm.settings.items()},
         **trial.budget.argument,
         "checkpoints": trial.budget.checkpoints,
         "gamma": trial.task.gamma,
         **({"deterministic": trial.scoring.deterministic} if exact else trial.scoring._asdict()),
     }
+
+
+def _content(setting: Any) -> str:
+    """A setting that names a file, such as a log to learn from, stands for what is in the file."""
+    is_file = isinstance(setting, str | os.PathLike) and os.path.isfile(setting)  # noqa: PTH113 (it never raises)
+    return fingerprint([Path(setting).read_bytes() if is_file else setting])
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:

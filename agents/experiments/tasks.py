@@ -55,7 +55,7 @@ def labelled(name: str, given: Any, label_of: Callable[[Any], str]) -> dict[str,
 def is_file(env: Any) -> bool:
     """Whether this names a file rather than an environment's id."""
     if isinstance(env, str) and env not in gym.registry:
-        return Path(env).suffix.lower() in (".npz", ".csv", ".tsv", ".txt") or Path(env).is_file()
+        return Path(env).suffix.lower() in (".npz", ".csv", ".tsv", ".txt") or Path(env).exists()
     return isinstance(env, os.PathLike)
 
 
@@ -70,12 +70,11 @@ def _label(env: Any) -> str:
 def task_of(label: str, source: Any, gamma: float | None) -> Task:
     if is_file(source):
         source = gym_mdp.load(source, gamma=gamma)
+    elif isinstance(source, TabularMDP) and gamma not in (None, source.gamma):
+        source = source.replace(gamma=gamma)
     make: Callable[[], gym.Env]
-    if isinstance(source, TabularMDP):
-        make = partial(open_env, source if gamma is None else source.replace(gamma=gamma))
-    elif isinstance(source, str):
-        with open_env(source) as env:
-            make = partial(gym.make, env.spec)  # type: ignore[arg-type]  # a worker's registry may lack the id
+    if isinstance(source, TabularMDP | str):
+        make = partial(open_env, source)
     elif isinstance(source, gym.Env):
         make = partial(copy.deepcopy, source)
     elif callable(source):
@@ -90,4 +89,4 @@ def task_of(label: str, source: Any, gamma: float | None) -> Task:
     with first, make() as second:
         if first.unwrapped is second.unwrapped:
             raise ValueError(f"the function for {label!r} must make a new environment at each call")
-        return Task(label, make, discount_of(first) if gamma is None else gamma)
+    return Task(label, make, discount_of(first) if gamma is None else gamma)

@@ -1,17 +1,19 @@
 """Where runs happen: in this process, in local ones through joblib, or on a Dask cluster."""
 
+import logging
 import os
-import pickle
 import threading
 import time
+import warnings
 from collections.abc import Generator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
-from functools import lru_cache
 from typing import Any
 
-import cloudpickle
+from threadpoolctl import threadpool_limits
 
+from agents.experiments.isolation import one_run_at_a_time
+from agents.experiments.parcels import Parcels, pack, unpack
 from agents.experiments.runs import Failure, Job, Run, Trial
 
 Trials = Mapping[tuple[str, str], Trial]  # by the labels of environment and agent
@@ -23,11 +25,12 @@ _WORKER_DIED = Failure("the run's process died, and did so again on another try;
 def run_jobs(jobs: list[Job], trials: Trials, n_jobs: int | None, cluster: Any) -> Outcomes:
     """Yield each job with its outcome, as soon as it has one."""
     if jobs and cluster is not None:
-        yield from _on_cluster(jobs, _packed(trials), cluster)
+        yield from _on_cluster(jobs, pack(trials), cluster)
     elif len(jobs) > 1 and (workers := min(len(jobs), _worker_count(n_jobs))) > 1:
-        yield from _in_processes(jobs, _packed(trials), workers)
+        yield from _in_processes(jobs, pack(trials), workers)
     else:
-        yield from ((job, trials[job[:2]].run(job.seed)) for job in jobs)
+        with threadpool_limits(1, "blas"):  # as in a worker, so that sums are rounded alike
+            yield from ((job, trials[job[:2]].run(job.seed)) for job in jobs)
 
 
 def _worker_count(n_jobs: int | None) -> int:
@@ -38,7 +41,7 @@ def _worker_count(n_jobs: int | None) -> int:
     return joblib.effective_n_jobs(n_jobs or -1)
 
 
-def _in_processes(jobs: list[Job], parcels: dict[tuple[str, str], bytes], workers: int) -> Outcomes:
+def _in_processes(jobs: list[Job], parcels: Parcels, workers: int) -> Outcomes:
     from joblib import Parallel, delayed, parallel_config
 
     def start(some: list[Job]) -> Outcomes:
@@ -62,7 +65,7 @@ def _in_processes(jobs: list[Job], parcels: dict[tuple[str, str], bytes], worker
                     yield job, _WORKER_DIED
 
 
-def _on_cluster(jobs: list[Job], parcels: dict[tuple[str, str], bytes], cluster: Any) -> Outcomes:
+def _on_cluster(jobs: list[Job], parcels: Parcels, cluster: Any) -> Outcomes:
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
@@ -72,39 +75,33 @@ def _on_cluster(jobs: list[Job], parcels: dict[tuple[str, str], bytes], cluster:
         client = (
             cluster if isinstance(cluster, Client) else cleanup.enter_context(Client(cluster, set_as_default=False))
         )
-        # Unlike scattered data, a task's result can be made again when the worker that held it is lost.
-        sent = {labels: client.submit(bytes, parcel, pure=False) for labels, parcel in parcels.items()}
+        if not client.nthreads():
+            logging.getLogger("agents.compare").warning("The cluster has no workers yet, so the runs wait for one")
+        # Dask advises scattering large data, but only a task's result is made again when its worker is lost.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            sent = {labels: client.submit(bytes, parcel, pure=False) for labels, parcel in parcels.items()}
         futures = client.map(_run, jobs, [sent[job[:2]] for job in jobs], pure=False)
         waiting = dict(zip(futures, jobs, strict=True))
         cleanup.callback(lambda: client.cancel(list(waiting)))
         for future, result in as_completed(futures, loop=client.loop, with_results=True, raise_errors=False):
             job = waiting.pop(future)
-            if future.status == "finished":
-                yield result
-            elif future.status == "error":
-                yield job, _WORKER_DIED if isinstance(result[1], KilledWorker) else Failure.of(result[1])
-            else:
-                raise ConnectionError(f"the cluster gave up the comparison: {result}")
             future.release()
-
-
-def _packed(trials: Trials) -> dict[tuple[str, str], bytes]:
-    """Each trial is pickled once, and a worker keeps it, with its model's sampler and optimum, for the next seed."""
-    try:
-        return {labels: cloudpickle.dumps(trial) for labels, trial in trials.items()}
-    except (pickle.PicklingError, TypeError) as error:
-        raise ValueError(f"an environment or agent cannot be sent to workers ({error}): use n_jobs=1") from None
-
-
-_unpacked = lru_cache(maxsize=8)(pickle.loads)
+            match result:
+                case (_, outcome):
+                    yield job, outcome
+                case (_, error, _):
+                    yield job, _WORKER_DIED if isinstance(error, KilledWorker) else Failure.of(error)
+                case _:
+                    raise ConnectionError(f"the cluster gave up the comparison: {result}")
 
 
 def _run(job: Job, parcel: bytes) -> tuple[Job, Run | Failure]:
-    try:
-        trial = _unpacked(parcel)
-    except Exception as error:  # such as a module that this machine lacks
-        return job, Failure.of(error)
-    return job, trial.run(job.seed)
+    with one_run_at_a_time:  # imports included: another thread would see half of torch
+        try:
+            trial = unpack(parcel)
+        except Exception as error:  # such as a package that this machine lacks
+            return job, Failure.of(error)
+        return job, trial.run(job.seed)
 
 
 def _end_with_parent(parent: int) -> None:
