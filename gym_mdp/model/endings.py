@@ -25,5 +25,6 @@ def states_without_rows(
     without = np.ones(len(terminal), bool)
     without[states] = False
     unexplained = without & ~terminal
-    rows = np.flatnonzero(unexplained[next_states] & ~terminated) if unexplained.any() else []
-    return without, int(rows[0]) if len(rows) else None
+    if unexplained.any() and (entering := unexplained[next_states] & ~terminated).any():
+        return without, int(entering.argmax())
+    return without, None

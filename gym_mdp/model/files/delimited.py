@@ -32,8 +32,8 @@ def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -
     samples = {field: [row[k] for row in header.sample if k < len(row)] for field, k in positions.items()}
     numbers = list(chain(*(samples.get(field, ()) for field in NUMBERS)))
     usual_mark = "," if header.separator == ";" else "."
-    dialect = {"skipinitialspace": f"{header.separator} " in head, "lineterminator": None if "\n" in head else "\r"}
-    read = partial(_read_columns, path, header, encoding=encoding, **dialect)
+    padded, newline = f"{header.separator} " in head, None if "\n" in head else "\r"
+    read = partial(_read_columns, path, header, encoding=encoding, skipinitialspace=padded, lineterminator=newline)
 
     as_text: dict[str, Any] = dict.fromkeys(positions, object)
     as_text |= {field: _SHORT for field in LABELS if "".join(samples.get(field, ())).isdigit()}
