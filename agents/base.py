@@ -369,7 +369,7 @@ class Agent:
             "counts": (self.num_timesteps, self._earlier_steps, self._earlier_episodes),
             "generators": (self.rng.bit_generator.state, self._predict_rng.bit_generator.state),
             "history": self.history.episodes,
-            "masks": self._masks.table,
+            "masks": (self._masks.table, self._masks.are_the_models),
             "streams": [stream.state() for stream in self._streams],
             "knowledge": self._knowledge(),
         }
@@ -378,7 +378,7 @@ class Agent:
         self.num_timesteps, self._earlier_steps, self._earlier_episodes = state["counts"]
         self.rng.bit_generator.state, self._predict_rng.bit_generator.state = state["generators"]
         self.history = History(state["history"])
-        self._masks.restore(state["masks"])
+        self._masks.restore(*state["masks"])
         for index, (stream, saved) in enumerate(zip(self._streams, state["streams"], strict=False)):
             stream.restore(saved)
             stream.seed = self._env_seed(index)

@@ -22,11 +22,12 @@ class Masks:
         self.n_actions = int(getattr(stream.env.action_space, "n", 0))
         self.index = StateIndex(self.space) if is_finite(self.space) else None
         self.table: Flags | None = None
-        self._is_told = not isinstance(stream.env, NoEnv)  # whether the environment has settled `table`
+        self.are_the_models = False
+        self._has_env = not isinstance(stream.env, NoEnv)
         if stream.is_masked and self.index and self.index.n_states * self.n_actions <= MAX_TABLE_SIZE:
             known = stream.model_masks()
             self.table = np.ones((self.index.n_states, self.n_actions), bool) if known is None else known.copy()
-            self._is_told = known is not None
+            self.are_the_models = known is not None
 
     def observe(self, stream: Stream, observation: Any) -> Flags:
         """Read and remember the mask of a stream's newest observation."""
@@ -51,8 +52,11 @@ class Masks:
             raise ValueError("action_masks leaves no action available")
         return np.broadcast_to(masks, shape).copy()
 
-    def restore(self, table: Flags | None) -> None:
-        if table is not None and not self._is_told:
+    def restore(self, table: Flags | None, are_the_models: bool) -> None:
+        """Take saved masks, unless the environment knows better."""
+        if not self._has_env:
+            self.table, self.are_the_models = table, are_the_models
+        elif table is not None and self.table is not None and not self.are_the_models:
             self.table = table
 
 

@@ -28,7 +28,7 @@ class Counts(NamedTuple):
     outcomes: NDArray
     tried: Integers  # the pairs that have been tried, with as much room as `outcomes`
     used: Integers  # how many entries of `outcomes` and of `tried` are filled
-    setting: int  # the rule's own
+    setting: Any  # the rule's own
 
 
 @inline
@@ -83,7 +83,7 @@ class CountingAgent(CompiledAgent):
             options |= {"state_labels": core.mdp.state_labels, "action_labels": core.mdp.action_labels}
         return assemble(draft, *self.weights.shape, gamma=self.gamma, **options)
 
-    def _rule_setting(self) -> int:
+    def _rule_setting(self) -> Any:
         raise NotImplementedError
 
     def _seen(self) -> NDArray:

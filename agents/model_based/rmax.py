@@ -1,10 +1,10 @@
 """Model-based learning: count, plan on the estimate, and be optimistic about what has not been tried.
 
-It explores as R-max does (Brafman & Tennenholtz, 2002), except that the counting never stops.
+An untried pair is valued as in R-max (Brafman & Tennenholtz, 2002), but the optimism fades with each try.
 """
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,39 +26,52 @@ _PLAN_EVERY = 500  # steps, or a tenth of the agent's lifetime once that is more
 _LARGEST_GAMMA = 1 - 1e-9  # an estimate may have loops that the true model lacks, and then no value at γ = 1
 
 
+class Optimism(NamedTuple):
+    known_after: int
+    hopes: Floats  # what each pair might be worth
+
+
+@inline
+def hope_weight(tries: Any, known_after: int) -> Any:
+    """A pair's hope counts as one more outcome at first, and as none once the pair is known."""
+    return np.maximum(1 - tries / known_after, 0.0)
+
+
 @inline
 def back_up(learner: Learner, counts: Counts, step: Transition) -> float:
-    """Between plans, the pair just tried gets a Bellman update under the estimate, once it is known."""
+    """Between plans, the pair just tried gets a Bellman update under the estimate."""
     pair = record(learner, counts, step)
-    if counts.tries[pair] < counts.setting:
-        return 0.0
-    total, link = 0.0, counts.newest[pair]
+    weight, link = hope_weight(counts.tries[pair], counts.setting.known_after), counts.newest[pair]
+    total = weight * counts.setting.hopes[pair]
     while link:
         outcome = counts.outcomes[link]
         ahead = 0.0 if outcome["terminated"] else best_value(learner, outcome["next_state"])
         total += outcome["count"] * (outcome["reward"] + learner.gamma * ahead)
         link = outcome["link"]
-    before, learner.weights[pair] = learner.weights[pair], total / counts.tries[pair]
+    before, learner.weights[pair] = learner.weights[pair], total / (counts.tries[pair] + weight)
     return learner.weights[pair] - before
 
 
 class ModelBased(CountingAgent):
     """Counts a model, `mdp`, and solves it. An untried pair is worth `max_reward` at every step to come.
 
-    `q_values` and deterministic `predict` trust the estimate from a pair's first try. The values by which it
-    explores, `weights`, stay optimistic until the pair has been tried `known_after` times. `max_reward` defaults
-    to the largest reward in the environment's table, or else to 1, and rises to any larger one that is seen.
-    `initial_values` replaces the optimistic value. `learning_rate` plays no part.
+    `q_values` and deterministic `predict` trust the estimate from a pair's first try. In the values by which it
+    explores, `weights`, the optimism fades over `known_after` tries. `max_reward` defaults to the largest reward in
+    the environment's table, or else to 1, and rises to any larger one that is seen. `initial_values` replaces the
+    optimistic value. `learning_rate` plays no part.
     """
 
     known_after: int = setting(check_count)
     _rule = compile_rule(back_up, acts_first=False)
     _defaults = Defaults(epsilon=0.1)
 
-    def __init__(self, env: EnvLike, *, known_after: int = 20, max_reward: float | None = None, **common: Any) -> None:
-        self.known_after = known_after
+    def __init__(self, env: EnvLike, *, known_after: int = 40, max_reward: float | None = None, **common: Any) -> None:
+        self.known_after, self._hopes = known_after, np.empty(0)
         super().__init__(env, **common)
-        self._prior = None if common.get("initial_values") is None else self.weights.copy()
+        self._hopes, self._has_own_hopes = (
+            np.nan_to_num(self.weights, neginf=0.0),
+            common.get("initial_values") is not None,
+        )
         self._next_plan = _PLAN_EVERY
         self._max_reward, self._paydays = 1.0, time_limit(self.env) or len(self.weights)
         with suppress(ValueError):
@@ -69,7 +82,7 @@ class ModelBased(CountingAgent):
             self._max_reward = float(as_numbers("max_reward", max_reward))
             if not np.isfinite(self._max_reward):
                 raise ValueError(f"max_reward must be finite, not {max_reward}")
-        self.weights = self._plan(self.known_after)
+        self._replan()
 
     @property  # type: ignore[misc]
     def q_values(self) -> Floats:
@@ -78,46 +91,49 @@ class ModelBased(CountingAgent):
             self._solved = self.lifetime_steps, frozen(self._plan(1))
         return self._solved[1]
 
-    def _plan(self, least_tries: int) -> Floats:
-        """Solve the estimate of the pairs with this many tries. Only their states take part; the rest are ends."""
-        seen, masks = self._seen(), self._masks.table
-        values = np.full(self.weights.shape, self._optimism()) if self._prior is None else self._prior.copy()
-        if masks is not None:
-            values[~masks] = -np.inf
-        is_known = (self._memory.tries >= least_tries).reshape(values.shape) & (values > -np.inf)
-        known = seen[is_known.ravel()[seen["pair"]]]
-        if not len(known):
+    def _plan(self, known_after: int) -> Floats:
+        """Solve the estimate, with hope as a further outcome that ends. Only states that were left take part."""
+        seen, n_actions = self._seen(), self._n_actions
+        values = self._hopes.copy() if self._masks.table is None else np.where(self._masks.table, self._hopes, -np.inf)
+        if not len(seen):
             return values
-        states, rows = np.unique(known["pair"] // self._n_actions, return_inverse=True)
-        ended, next_states = known["terminated"] > 0, known["next_state"]
+        states, rows = np.unique(seen["pair"] // n_actions, return_inverse=True)
+        next_states, ended = seen["next_state"], seen["terminated"] > 0
+        values[np.setdiff1d(next_states[ended], np.append(states, next_states[~ended]))] = 0  # these are ends
         leaves = ~ended & ~np.isin(next_states, states)
-        hopeful_rows, hopeful_actions = np.nonzero(~is_known[states])
+        weights = hope_weight(self._memory.tries.reshape(values.shape)[states], known_after)
+        hopeful = np.nonzero(weights)
         draft = estimate(
-            np.append(rows, hopeful_rows),
-            np.append(known["pair"] % self._n_actions, hopeful_actions),
-            np.append(np.where(ended | leaves, 0, states.searchsorted(next_states)), hopeful_rows),
+            np.append(rows, hopeful[0]),
+            np.append(seen["pair"] % n_actions, hopeful[1]),
+            np.append(np.where(ended | leaves, 0, states.searchsorted(next_states)), hopeful[0]),
             np.append(
-                known["reward"] + np.where(leaves, self.gamma * values[next_states].max(axis=1), 0.0),
-                values[states[hopeful_rows], hopeful_actions],
+                seen["reward"] + leaves * self.gamma * values[next_states].max(axis=1), self._hopes[states][hopeful]
             ),
-            np.append(ended | leaves, np.ones(len(hopeful_rows), bool)),
-            np.append(known["count"], np.ones(len(hopeful_rows))),
+            np.append(ended | leaves, np.ones(len(hopeful[0]), bool)),
+            np.append(seen["count"], weights[hopeful]),
         )
-        model = assemble(draft, len(states), self._n_actions, gamma=min(self.gamma, _LARGEST_GAMMA))
-        values[states] = solve(model).q_values
+        gamma, available = min(self.gamma, _LARGEST_GAMMA), values[states] > -np.inf
+        values[states] = solve(assemble(draft, *available.shape, gamma=gamma, action_mask=available)).q_values
         return values
+
+    def _replan(self) -> None:
+        if not self._has_own_hopes:
+            self._hopes[:] = self._optimism()
+        planned = self._plan(self.known_after)
+        self.weights = np.where(planned > -np.inf, planned, self._hopes)
 
     def _optimism(self) -> float:
         """A negative reward is best paid once. At γ = 1, a positive one is paid as often as an episode allows."""
         reward = float(self._seen()["reward"].max(initial=self._max_reward))
         return max(reward, reward * (1 / (1 - self.gamma) if self.gamma < 1 else self._paydays))
 
-    def _rule_setting(self) -> int:
-        return self.known_after
+    def _rule_setting(self) -> Optimism:
+        return Optimism(self.known_after, self._hopes.ravel())
 
     def _make_room(self, steps: int) -> int:
         if self.lifetime_steps >= self._next_plan:
-            self.weights[:] = self._plan(self.known_after)
+            self._replan()
             self._next_plan = self.lifetime_steps + max(_PLAN_EVERY, self.lifetime_steps // 10)
         return super()._make_room(min(steps, self._next_plan - self.lifetime_steps))
 
@@ -127,6 +143,9 @@ class ModelBased(CountingAgent):
     def _on_new_settings(self) -> None:
         super()._on_new_settings()
         self._solved: tuple[int, Floats] | None = None
+
+    def _arrays(self) -> dict[str, Any]:
+        return super()._arrays() | {"hopes": self._hopes}
 
     def _knowledge(self) -> dict[str, Any]:
         return super()._knowledge() | {"plan": (self._next_plan, self._paydays, self._max_reward)}

@@ -90,9 +90,13 @@ class CompiledAgent(Agent):
 
     @property
     def q_values(self) -> Floats:
-        """(S, A), with -inf where an action is known to be unavailable. For a table this is `weights`."""
+        """(S, A), with -inf where the environment's model forbids an action. For a table this is `weights`."""
         values, masks = self._all_values(), self._masks.table
-        return values if self._is_table or masks is None else np.where(masks, values, -np.inf)
+        return (
+            values
+            if self._is_table or masks is None or not self._masks.are_the_models
+            else np.where(masks, values, -np.inf)
+        )
 
     @q_values.setter
     def q_values(self, values: Any) -> None:
@@ -115,7 +119,7 @@ class CompiledAgent(Agent):
         if is_state and action_masks is None and 0 <= observation < self._coder.n_states:
             if not deterministic:
                 return self._predict_one(observation) + self._first_action, None
-            if self._is_table:
+            if self._is_table and (self._masks.table is None or self._masks.are_the_models):
                 return int(self._greedy_weights()[observation].argmax()) + self._first_action, None
         return super().predict(observation, state, episode_start, deterministic, action_masks)
 
@@ -143,10 +147,8 @@ class CompiledAgent(Agent):
         state = self._coder.state_of(observation, previous)
         if mask is not None and self._borrows:
             self._borrowed_masks[state] = mask
-        elif mask is not None and self._is_table and self._marks_unavailable:
-            row = self._weights[state]
-            if (np.isinf(row) == mask).any():  # the state is new, or its mask has changed
-                row[:] = np.where(mask, np.nan_to_num(row, neginf=0.0), -np.inf)
+        elif mask is not None and self._is_table and self._masks.are_the_models:  # a wrapper may depart from them
+            self._weights[state, mask & np.isinf(self._weights[state])] = 0.0
         return state
 
     def _new_learner(self) -> Learner:
@@ -273,15 +275,18 @@ class CompiledAgent(Agent):
         values = self._coder.read(batch, self.weights)
         return values if masks is None else np.where(masks, values, -np.inf)
 
-    def _knowledge(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, NDArray]:
         arrays = {"weights": self._weights, "choices": self._choices, "updates": self._updates, "now": self._now}
         if self._borrows:
             arrays |= {"tiles": self._coder.features.columns, "masks": self._borrowed_masks}  # type: ignore[union-attr]
         own = {} if self._memory is None else self._memory._asdict()
         return arrays | {name: value for name, value in own.items() if isinstance(value, np.ndarray)}
 
+    def _knowledge(self) -> dict[str, Any]:
+        return self._arrays()
+
     def _restore_knowledge(self, knowledge: dict[str, Any]) -> None:
-        for name, array in self._knowledge().items():
+        for name, array in self._arrays().items():
             restore_array(name, array, knowledge[name])
 
     def _on_new_settings(self) -> None:
@@ -295,7 +300,7 @@ class CompiledAgent(Agent):
         self._mark_unavailable()
 
     def _mark_unavailable(self) -> None:
-        if self._is_table and self._marks_unavailable and self._masks.table is not None:
+        if self._is_table and self._marks_unavailable and self._masks.table is not None and self._masks.are_the_models:
             self.weights[~self._masks.table] = -np.inf
 
     @property

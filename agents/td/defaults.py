@@ -22,4 +22,4 @@ ON_POLICY = Defaults(VisitCount(scale=10, power=0.55, start=0.5), VisitCount(sca
 # Longer returns are noisier.
 LONG_RETURNS = replace(ON_POLICY, learning_rate=VisitCount(scale=100, power=0.7, start=0.1))
 # Each tile serves many states, and visits to all of them count.
-TILES = Defaults(VisitCount(scale=1000, power=0.5, start=0.5), VisitCount(scale=10, power=1, start=0.2))
+TILES = Defaults(VisitCount(scale=1000, power=0.5, start=0.5), VisitCount(scale=1000, power=1, start=0.2))

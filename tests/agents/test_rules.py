@@ -211,9 +211,13 @@ def test_monte_carlo_learns_an_endless_episode_in_pieces():
 @pytest.mark.parametrize("kind", [SarsaLambda, QLambda, TDLambda])
 @pytest.mark.parametrize("limit", [1, None])
 def test_traces_do_not_outlive_an_episode(kind, limit):
-    env = chain([0, 0, 1, 0], gamma=0.9, limit=limit)
-    agent = kind(env, lam=1, learning_rate=1).learn(1)
-    env.unwrapped.mdp = env.unwrapped.mdp.replace(initial=2)
+    class Restarts(gym.Wrapper):
+        starts = iter([0, 2])
+
+        def reset(self, **options):
+            return self.env.reset(options={"state": next(self.starts)})
+
+    agent = kind(Restarts(chain([0, 0, 1, 0], gamma=0.9, limit=limit)), lam=1, learning_rate=1).learn(1)
     assert agent.learn(1, reset_num_timesteps=limit is None).weights[:, 0].tolist() == [0, 0, 1, 0, 0]
 
 
@@ -238,7 +242,7 @@ def test_a_reward_that_is_not_a_number_is_an_error(kind):
 @pytest.mark.parametrize("kind", [QLearning, DoubleQLearning, QLambda, DynaQ, ModelBased])
 def test_off_policy_tables_converge_to_the_optimum(kind):
     mdp = random_model(2, masked=True)
-    agent = kind(mdp, seed=0, exploration=EpsilonGreedy(1)).learn(400_000)
+    agent = kind(mdp, seed=0, exploration=EpsilonGreedy(1)).learn(1_000_000 if kind is DynaQ else 10_000_000)
     assert_allclose(agent.q_values, gym_mdp.solve(mdp).q_values, atol=0.05)
 
 
