@@ -8,17 +8,19 @@ import scipy.sparse as sp
 
 from gym_mdp.model.assembly import Draft, assemble
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import Floats, Integers, run_owners
+from gym_mdp.model.table import Floats, Integers, run_owners, run_starts
 from gym_mdp.model.validation import as_integers, as_numbers, check_size
 
 
 def from_arrays(transitions: Any, rewards: Any, order: str | None, **options: Any) -> TabularMDP:
-    rows, n_actions, order = _as_rows("transitions", transitions, order)
+    rows, n_actions, layout = _as_rows("transitions", transitions, order)
     n_states = rows.shape[1]
-    check_size(n_states, n_actions)
-    numbers = np.arange(n_states * n_actions, dtype=np.int32 if rows.shape[0] < 2**31 else np.int64)
-    states, actions = np.divmod(numbers, n_actions) if order == "sas" else np.divmod(numbers, n_states)[::-1]
-    draft = with_rewards(_draft(states, actions, rows), rewards, n_states, n_actions, order)
+    check_size(n_states, n_actions, max(1, n_states * n_actions))
+    if layout == "sas":
+        states, actions = np.indices((n_states, n_actions), np.int32).reshape(2, -1)
+    else:
+        actions, states = np.indices((n_actions, n_states), np.int32).reshape(2, -1)
+    draft = with_rewards(_draft(states, actions, rows), rewards, n_states, n_actions, layout)
     return assemble(draft, n_states, n_actions, **options)
 
 
@@ -33,43 +35,52 @@ def from_pairs(states: Any, actions: Any, transitions: Any, rewards: Any, **opti
     if rewards.shape == (n_pairs,):
         draft = replace(draft, pair_rewards=rewards)
     elif rewards.shape == rows.shape:
-        draft = replace(draft, outcome_rewards=rewards[run_owners(draft.starts), draft.next_states])
+        draft = _with_outcome_rewards(draft, rewards, np.arange(n_pairs))
     else:
         raise ValueError(f"rewards must have shape ({n_pairs},) or {rows.shape}, not {rewards.shape}")
     labels, mask = options["action_labels"], options["action_mask"]
     n_actions = int(actions.max(initial=0)) + 1 if mask is None else np.shape(mask)[-1]
     mdp = assemble(draft, n_states, n_actions if labels is None else len(labels), **options)
-    mdp.listed_pairs = states.astype(np.int64) * mdp.n_actions + actions.astype(np.int64)
+    mdp.listed_pairs = draft.pair_numbers(mdp.n_actions)
     return mdp
 
 
 def with_rewards(draft: Draft, rewards: Any, n_states: int, n_actions: int, order: str | None) -> Draft:
-    """Add rewards that are given by state, by state and action, or in any of the forms of transitions."""
-    if not _is_sparse_list(rewards):
+    """Add rewards that are given by state, by state and action, or in any of the forms of transitions.
+
+    Where their shape does not tell the order of their rows, it is that of the transitions: `order`.
+    """
+    stacked = (n_states * n_actions, n_states)
+    if _is_sparse_list(rewards):
+        order = None
+    else:
         rewards = _dense_or_sparse("rewards", rewards)
         if rewards.shape == (n_states,):
-            return replace(draft, pair_rewards=rewards[draft.states])
+            return replace(draft, pair_rewards=rewards.take(draft.states))
         if rewards.shape == (n_states, n_actions):
-            return replace(draft, pair_rewards=rewards[draft.states, draft.actions])
-    shapes = (
-        (n_states, n_actions, n_states),
-        (n_actions, n_states, n_states),
-        (n_states * n_actions, n_states),
-    )
-    if not _is_sparse_list(rewards) and rewards.shape not in shapes:
-        raise ValueError(
-            f"rewards must have shape ({n_states},) or ({n_states}, {n_actions}), or that of the transitions, "
-            f"not {rewards.shape}"
-        )
-    same_layout = not _is_sparse_list(rewards) and rewards.ndim == 3 and n_states == n_actions
-    rows, _, order = _as_rows("rewards", rewards, order if same_layout else None)
-    if rows.shape != shapes[2]:
+            return replace(draft, pair_rewards=draft.look_up(rewards.toarray() if sp.issparse(rewards) else rewards))
+        if rewards.shape not in (stacked, (n_states, n_actions, n_states), (n_actions, n_states, n_states)):
+            raise ValueError(
+                f"rewards must have shape ({n_states},) or ({n_states}, {n_actions}), or that of the transitions, "
+                f"not {rewards.shape}"
+            )
+        if rewards.ndim == 3 and n_states != n_actions:
+            order = None
+        elif rewards.ndim == 3 and order is None and n_states > 1:
+            raise ValueError(f"rewards of shape {rewards.shape} can be read in two ways; give them as (S*A, S)")
+    rows, _, order = _as_rows("rewards", rewards, order)
+    if rows.shape != stacked:
         raise ValueError(f"rewards must be {n_actions} matrices of shape ({n_states}, {n_states})")
     states, actions = draft.states.astype(np.int64), draft.actions.astype(np.int64)
     numbers = states * n_actions + actions if order == "sas" else actions * n_states + states
-    # A bad next state is named later, with its state and action.
-    next_states = draft.next_states.clip(0, n_states - 1)
-    return replace(draft, outcome_rewards=rows[numbers[run_owners(draft.starts)], next_states])
+    return _with_outcome_rewards(draft, rows, numbers)
+
+
+def _with_outcome_rewards(draft: Draft, rewards: Any, rows: Integers) -> Draft:
+    """`rows` is each pair's row in the matrix of rewards. A bad next state is named later, with its pair."""
+    next_states = draft.next_states.clip(0, rewards.shape[1] - 1)
+    paid = rewards[rows[run_owners(draft.starts)], next_states] if len(next_states) else np.zeros(0)
+    return replace(draft, outcome_rewards=paid)
 
 
 def _as_rows(name: str, array: Any, order: str | None) -> tuple[sp.csr_array, int, str]:
@@ -123,9 +134,13 @@ def _matrix(name: str, array: Any) -> sp.csr_array:
         return array
     # Several times as fast as SciPy's conversion, which goes through coordinates.
     present = array != 0
-    columns = np.broadcast_to(np.arange(array.shape[1], dtype=np.int32), array.shape)[present]
-    starts = np.append(0, np.count_nonzero(present, axis=1).cumsum())
-    return sp.csr_array((array[present], columns, starts), shape=array.shape)
+    columns = np.broadcast_to(np.arange(array.shape[1], dtype=np.int32), array.shape)
+    if present.all():
+        entries, lengths = (array.ravel(), columns.ravel()), np.full(len(array), array.shape[1])
+    else:
+        entries, lengths = (array[present], columns[present]), np.count_nonzero(present, axis=1)
+    check_size(1, 1, max(1, len(entries[0])))
+    return sp.csr_array((*entries, run_starts(lengths).astype(np.int32)), shape=array.shape)
 
 
 def _draft(states: Integers, actions: Integers, rows: sp.csr_array) -> Draft:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gym_mdp.model.labels import Labels
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import Flags, Floats, Table, frozen, run_starts
+from gym_mdp.model.table import Flags, Floats, Integers, Table, frozen, run_starts
 from gym_mdp.model.validation import (
     SUM_TOLERANCE,
     check_action_mask,
@@ -46,7 +46,7 @@ class Draft:
         lines: NDArray | None = None,
     ) -> "Draft":
         """Group outcomes, given in any order, by their pair."""
-        keys = _pair_keys(states, actions)
+        keys = (states.astype(np.int64) << 32) + actions.astype(np.int64)
         order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else slice(None)
         keys = keys[order]
         starts = np.append(np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1)), len(keys))
@@ -54,11 +54,24 @@ class Draft:
         firsts = starts[:-1] if isinstance(order, slice) else order[starts[:-1]]
         return draft._with_outcomes(order, states=states[firsts], actions=actions[firsts])
 
+    def pair_numbers(self, n_actions: int) -> Integers:
+        """Each pair's place in a flattened (S, A) array."""
+        numbers = np.multiply(self.states, n_actions, dtype=np.int64, casting="unsafe")
+        return np.add(numbers, self.actions, out=numbers, dtype=np.int64, casting="unsafe")
+
+    def look_up(self, table: NDArray) -> NDArray:
+        """Each pair's entry in an (S, A) array."""
+        return table.take(self.pair_numbers(table.shape[1]))
+
     def select_pairs(self, pairs: NDArray) -> "Draft":
-        lengths = np.diff(self.starts)[pairs]
-        starts = run_starts(lengths)
-        outcomes = np.repeat(self.starts[pairs] - starts[:-1], lengths)
-        outcomes += np.arange(len(outcomes))
+        """`pairs` holds indices, or a flag for each pair."""
+        lengths = np.diff(self.starts)
+        starts = run_starts(lengths[pairs])
+        if pairs.dtype == bool:
+            outcomes = np.repeat(pairs, lengths)
+        else:
+            outcomes = np.repeat(self.starts[pairs] - starts[:-1], lengths[pairs])
+            outcomes += np.arange(len(outcomes))
         rewards = None if self.pair_rewards is None else self.pair_rewards[pairs]
         return self._with_outcomes(
             outcomes,
@@ -137,22 +150,17 @@ def assemble(
     return TabularMDP(table, np.array(rewards, np.float64), states, actions, gamma, initial, max_episode_steps)
 
 
-def _pair_keys(states: NDArray, actions: NDArray) -> NDArray[np.int64]:
-    """Numbers that sort pairs by state and then by action."""
-    return (states.astype(np.int64) << 32) + actions.astype(np.int64)
-
-
 def _available_part(draft: Draft, terminal: Flags, action_mask: Any, n_actions: int) -> Draft:
     """Drop pairs that are masked, that pay -inf, or that leave a terminal state."""
-    keep = ~terminal[draft.states]
+    keep = ~terminal[draft.states] if terminal.any() else np.ones(len(draft.states), bool)
     if action_mask is not None:
-        keep &= check_action_mask(action_mask, (len(terminal), n_actions))[draft.states, draft.actions]
+        keep &= draft.look_up(check_action_mask(action_mask, (len(terminal), n_actions)))
     if draft.pair_rewards is not None:
         keep &= draft.pair_rewards != -np.inf
-    elif (forbidding := draft.outcome_rewards == -np.inf).any():
+    elif (forbidding := np.asarray(draft.outcome_rewards) == -np.inf).any():
         outcomes = np.flatnonzero(forbidding & (draft.probabilities != 0))
         keep[np.searchsorted(draft.starts, outcomes, side="right") - 1] = False
-    return draft if keep.all() else draft.select_pairs(np.flatnonzero(keep))
+    return draft if keep.all() else draft.select_pairs(keep)
 
 
 @dataclass
@@ -191,7 +199,7 @@ class _Checker:
         return draft
 
     def sort_pairs(self, draft: Draft) -> Draft:
-        keys = _pair_keys(draft.states, draft.actions)
+        keys = draft.pair_numbers(len(self.actions.names))
         if (keys[1:] > keys[:-1]).all():
             return draft
         order = np.argsort(keys, kind="stable")
@@ -215,7 +223,7 @@ class _Checker:
         return np.divide(draft.probabilities, divisors, out=divisors)
 
     def count_actions(self, draft: Draft) -> NDArray:
-        counts = np.bincount(draft.states, minlength=len(self.states.names))
+        counts = np.bincount(draft.states.astype(np.intp, copy=False), minlength=len(self.states.names))
         if not counts.all():
             state = self.states.names[int(counts.argmin())]
             raise ValueError(f"state {state!r} has no available action; if it is an end, put it in terminal_states")

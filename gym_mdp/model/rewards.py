@@ -8,7 +8,7 @@ import numpy as np
 from gym_mdp.model.arrays import with_rewards
 from gym_mdp.model.assembly import Draft, assemble
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import Integers, run_owners
+from gym_mdp.model.table import Integers
 from gym_mdp.model.validation import as_numbers
 
 
@@ -26,11 +26,11 @@ def with_new_rewards(mdp: TabularMDP, rewards: Any) -> TabularMDP:
         draft = replace(draft, pair_rewards=listed)
     else:
         draft = with_rewards(draft, rewards, mdp.n_states, mdp.n_actions, None)
-    ending = table.terminal[mdp.pair_states]
+    ending = np.repeat(table.terminal, np.diff(table.pair_starts))
     if draft.pair_rewards is not None:
         paid = np.where(ending, 0.0, draft.pair_rewards)
     else:
-        paid = np.where(ending[run_owners(table.outcome_starts)], 0.0, np.asarray(draft.outcome_rewards))
+        paid = np.where(np.repeat(ending, np.diff(draft.starts)), 0.0, np.asarray(draft.outcome_rewards))
     if np.isfinite(paid).all():
         return mdp.paying(paid)
     # A -inf takes an action away, so the table changes. Anything else is refused there, by name.

@@ -67,7 +67,8 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
         tie = _TIE * float(np.abs(run.chain.rewards).max())
         rule = _improved(problem, rule, gains, bias, tie)
     if np.ptp(gains) > 100 * tie:
-        low, high = (f"{gains[s]:.6g} from state {mdp.state_labels[s]!r}" for s in (gains.argmin(), gains.argmax()))
+        extremes = int(gains.argmin()), int(gains.argmax())
+        low, high = (f"{gains[s]:.6g} from state {mdp.state_labels[s]!r}" for s in extremes)
         raise ValueError(f"the gain differs between states: {low}, but {high}; solve with a discount instead")
     return AverageSolution(mdp, float(gains.max()), bias, actions_of(mdp, evaluated), len(seen))
 

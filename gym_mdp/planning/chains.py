@@ -4,6 +4,8 @@ Each method takes a guess and a target for the residual r + γPV - V, and return
 A target of 0 asks for all that rounding allows.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gym_mdp.model.table import Floats, frozen
@@ -15,6 +17,7 @@ from gym_mdp.planning.sweeps import changes, pair_values
 
 FEW_STATES = 64  # even a dense chain of this size is eliminated in no time
 _MOST_SWEEPS = 100
+_LONG_EPISODE = 1e8  # expected steps, beyond which only elimination is accurate
 _ELIMINATION_EFFORT = 60  # operations for each outcome
 
 
@@ -33,10 +36,17 @@ class ChainSolver:
             return eliminate(chain, chain.pair_starts[:-1])  # type: ignore[return-value]
         for method in self.methods:
             values, done = method(chain, values, target)
-            if done:
+            if done and (chain.gamma < 1 or method not in (relax, krylov) or _ends_soon(chain, method)):
                 break
         self.methods.sort(key=lambda other: other is not method)
         return values
+
+
+def _ends_soon(chain: Problem, method: Callable) -> bool:
+    """At γ = 1, the error is the residual times the length of an episode, so iterating may prove nothing."""
+    ones = np.ones(chain.n_states)
+    steps, done = method(chain.paying(ones), ones.copy(), 0.1)
+    return done and np.abs(steps).max() < _LONG_EPISODE
 
 
 def relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
@@ -70,7 +80,7 @@ def _factorise(chain: Problem, values: Floats, target: float) -> tuple[Floats, b
     values = factors.solve(chain.rewards, "T")
     for _ in range(2):
         values += factors.solve(pair_values(chain, values) - values, "T")
-    if chain.gamma == 1 and not factors.solve(np.ones(chain.n_states), "T").max() < 1e9:
-        exact = eliminate(chain, frozen(np.argsort(factors.perm_c), np.uint32), 1e10 / chain.n_outcomes)
+    if chain.gamma == 1 and not np.abs(factors.solve(np.ones(chain.n_states), "T")).max() < _LONG_EPISODE:
+        exact = eliminate(chain, frozen(np.argsort(factors.perm_c), np.uint32), 2e9 / chain.n_outcomes)
         return (values if exact is None else exact), True
     return values, True

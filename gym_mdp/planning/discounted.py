@@ -48,7 +48,7 @@ def solve_discounted(operator: Operator, search: Search, values: Floats, rule: R
         problem, narrowest, narrowed_at = operator.problem, math.inf, done
         start = Start(values, rule, tol / max(steps - 1, EPSILON), search.stride(done))
         for iterate in search.method(operator, start):
-            done += iterate.count
+            done += iterate.iterations
             width, reach = iterate.upper - iterate.lower, max(iterate.upper, -iterate.lower)
             noise = problem.rounding(iterate.size + reach + operator.temperature) * steps
             if not math.isfinite(noise + width):

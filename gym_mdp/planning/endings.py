@@ -27,7 +27,7 @@ def towards(problem: Problem, goals: Flags, allowed: Flags | None = None) -> Ind
     nearer = any_by_pair(problem, steps[problem.next_states] < steps[owners][problem.outcome_pairs()])
     if allowed is not None:
         nearer &= allowed
-    distances = pair_values(problem.paying(np.zeros(len(owners))), steps + 1.0)
+    distances = pair_values(problem.paying(np.zeros(len(owners))), (steps + 1).astype(float))
     return best_pairs(problem.pair_starts, np.where(goals | nearer, -distances, -np.inf))
 
 

@@ -11,8 +11,6 @@ from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import backup, changes, look_ahead
 from gym_mdp.planning.threads import WORK_PER_CALL
 
-_USEFUL = 1e-6  # huge values can hide a large residual in their rounding, so it must also be small beside the rewards
-
 
 def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
     """Return the values, and whether their residual is within `target` or within rounding."""
@@ -20,7 +18,7 @@ def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
     outward, depth = outward_order(chain, guess)
     order = downstream_first(chain, outward, least_weight=0.5)
     ordered = reordered(chain, order)
-    unpaid, useful = ordered.paying(np.zeros(n_states)), _USEFUL * float(np.abs(chain.rewards).max())
+    unpaid = ordered.paying(np.zeros(n_states))
     # Where all states are a few steps apart, sparse LU is no way out: try for much longer.
     steps_left = (100 + 2 * int(n_states**0.5)) * (20 if depth**3 < n_states else 1)
     values, work, generator = guess[order], np.empty((5, n_states)), np.random.default_rng(0)
@@ -28,7 +26,7 @@ def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
         previous = values.copy()
         look_ahead(ordered, values, values, 0, n_states)
         least, greatest, size = changes(previous, values)
-        enough = max(target, min(chain.rounding(size), useful))
+        enough = max(target, chain.rounding(size))
         if size == np.inf:
             break
         if max(greatest, -least) <= enough:

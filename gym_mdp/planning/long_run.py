@@ -51,12 +51,14 @@ class LongRun:
         self.classes = end_components(chain, np.ones(chain.n_states, bool))[0]
         self.recurrent = self.classes >= 0
         # Returns to a rare state would take so long that rounding would swamp the bias.
-        busy = visits(chain.ended(~self.recurrent)._replace(gamma=1 - 0.01 / chain.n_states), 1.0 * self.recurrent)
+        busy = visits(
+            chain.ended(~self.recurrent)._replace(gamma=1 - 0.01 / chain.n_states), self.recurrent.astype(float)
+        )
         ranked = np.lexsort((-busy, self.classes))
         self.anchors = np.zeros(chain.n_states, bool)
         self.anchors[ranked[np.diff(self.classes[ranked], prepend=-1) > 0]] = True
         cycles = chain.weighted(np.where(self.anchors[chain.next_states], 0.0, chain.weights)).ended(~self.recurrent)
-        counts = visits(cycles, 1.0 * self.anchors) * self.recurrent
+        counts = visits(cycles, self.anchors.astype(float)) * self.recurrent
         self.shares = counts / np.where(self.recurrent, self._class_sums(counts), 1.0)  # of the time in one's class
 
     def class_means(self, numbers: Floats) -> Floats:
@@ -84,4 +86,4 @@ class LongRun:
         return self.shares * self._class_sums(arrivals)
 
     def _class_sums(self, numbers: Floats) -> Floats:
-        return np.bincount(self.classes + 1, numbers * self.recurrent)[self.classes + 1]
+        return np.bincount(self.classes + 1, numbers * self.recurrent).astype(float)[self.classes + 1]

@@ -32,7 +32,7 @@ class Iterate(NamedTuple):
     upper: float
     change: float  # the largest magnitude in the residual behind those bounds
     size: float  # the largest magnitude in `values`
-    count: int = 1  # iterations since the last iterate
+    iterations: int = 1  # since the last iterate
 
 
 Method = Callable[[Operator, Start], Iterator[Iterate]]
@@ -67,7 +67,7 @@ def value_iteration(operator: Operator, start: Start, in_place: bool = False) ->
             values, unseen = _skip_ahead(problem, values, start, min(done, start.stride - done - 1), in_place)
         old, (values, rule) = values, operator.sweep(values) if in_place else operator.backup(values)
         done += unseen + 1
-        yield after_backup(problem, old, values, rule, anchored=in_place)._replace(count=unseen + 1)
+        yield after_backup(problem, old, values, rule, anchored=in_place)._replace(iterations=unseen + 1)
 
 
 def _skip_ahead(problem: Problem, values: Floats, start: Start, count: int, in_place: bool) -> tuple[Floats, int]:

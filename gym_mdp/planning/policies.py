@@ -24,11 +24,9 @@ def read_policy(
 
     Arrays must name available actions. Agents and functions get the environment's rule: the nearest available one.
     """
-    if isinstance(policy, Solution):
-        if policy.temperature and not deterministic:
-            return _from_probabilities(mdp, policy.action_probabilities)
-        return _from_actions(mdp, policy.policy)
-    if isinstance(policy, AverageSolution):
+    if isinstance(policy, Solution) and policy.temperature and not deterministic:
+        return _from_probabilities(mdp, policy.action_probabilities)
+    if isinstance(policy, Solution | AverageSolution):
         return _from_actions(mdp, policy.policy)
     if hasattr(policy, "predict"):
         answers = ask_agent(mdp, policy, deterministic, observations)
@@ -36,7 +34,8 @@ def read_policy(
     if callable(policy):
         array = _as_array(mdp, [policy(observation) for observation in each_observation(mdp, observations)])
         return (_from_actions if array.ndim == 1 else _from_probabilities)(mdp, array, nearest=True)
-    array = _as_array(mdp, _by_state(mdp, policy) if isinstance(policy, Mapping) else policy)
+    labelled_series = getattr(policy, "ndim", 0) == 1 and not hasattr(getattr(policy, "index", range(0)), "step")
+    array = _as_array(mdp, _by_state(mdp, policy) if isinstance(policy, Mapping) or labelled_series else policy)
     timed = array.shape == (horizon, mdp.n_states) and (array.dtype.kind in "iu" or array.shape[1] != mdp.n_actions)
     return _from_actions(mdp, array) if array.ndim < 2 or timed else _from_probabilities(mdp, array)
 
@@ -61,14 +60,21 @@ def _by_state(mdp: TabularMDP, policy: Mapping) -> list:
 def _as_array(mdp: TabularMDP, policy: Any) -> NDArray:
     """Numbers, from an array or from a list that may hold action labels."""
     if isinstance(policy, list | tuple):
-        labelled = (None if isinstance(item, int | np.integer) else mdp.actions.lookup(item) for item in policy)
-        policy = [item if index is None else index for item, index in zip(policy, labelled, strict=True)]
+        policy = [_index_if_label(mdp, item) for item in policy]
     array = np.asarray(policy)
     if array.dtype.kind in "OU" and array.ndim == 1:
         return np.array([mdp.actions.from_index_or_label(item) for item in array.tolist()])
     if array.dtype.kind not in "biuf":
         raise ValueError(f"a policy is an array, a solution, a function or an agent with predict, not {policy!r:.80}")
     return array
+
+
+def _index_if_label(mdp: TabularMDP, item: Any) -> Any:
+    """Integers are indices, and what is no label may be a row of probabilities."""
+    is_label = isinstance(item, str) or (
+        not isinstance(item, int | np.integer) and mdp.actions.lookup(item) is not None
+    )
+    return mdp.actions.index(item) if is_label else item
 
 
 def _from_actions(mdp: TabularMDP, actions: NDArray, nearest: bool = False) -> Indices:
@@ -101,13 +107,15 @@ def _from_probabilities(mdp: TabularMDP, table: NDArray, nearest: bool = False) 
     if not mdp.is_masked:
         return table.ravel()
     states, actions = np.nonzero(table)
-    return np.bincount(_find_pairs(mdp, states, actions, nearest), table[states, actions], len(mdp.table.actions))
+    chances = np.zeros(len(mdp.table.actions))
+    np.add.at(chances, _find_pairs(mdp, states, actions, nearest), table[states, actions])
+    return chances
 
 
 def _find_pairs(mdp: TabularMDP, states: NDArray, actions: NDArray, nearest: bool) -> Indices:
     pairs = np.empty(actions.shape, np.uint32)
-    wanted = (array.astype(np.int64).ravel() for array in (states, actions))
-    _nearest_pairs(_Pairs(mdp.n_actions, True, mdp.table.pair_starts, mdp.table.actions), *wanted, pairs.ravel())
+    table = _Pairs(mdp.n_actions, True, mdp.table.pair_starts, mdp.table.actions)
+    _nearest_pairs(table, states.astype(np.int64).ravel(), actions.astype(np.int64).ravel(), pairs.ravel())
     if not nearest and (replaced := mdp.table.actions[pairs] != actions).any():
         state, action = mdp.state_labels[states[replaced][0]], mdp.action_labels[actions[replaced][0]]
         raise ValueError(f"the policy in state {state!r}: action {action!r} is not available")

@@ -3,15 +3,15 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, Space, flatdim
 from numpy.typing import NDArray
 
 from gym_mdp.model.mdp import TabularMDP
 
-_BATCH_BYTES = 2**25
+_BATCH_ENTRIES = 2**21  # of about 16 bytes each on their way into a network
 
 
 def ask_agent(mdp: TabularMDP, agent: Any, deterministic: bool, observations: Any) -> NDArray:
@@ -23,8 +23,8 @@ def ask_agent(mdp: TabularMDP, agent: Any, deterministic: bool, observations: An
     if hasattr(agent, "action_probabilities"):
         return _ask_all(mdp, agent, agent.action_probabilities, observed, (mdp.n_actions,))
     if hasattr(getattr(agent, "policy", None), "get_distribution"):
-        return _ask_all(mdp, agent, _distribution_of(agent.policy), observed, (mdp.n_actions,))
-    if hasattr(agent, "exploration_rate"):
+        return _ask_all(mdp, agent, _ActorCritic(agent.policy).action_probabilities, observed, (mdp.n_actions,))
+    if hasattr(agent, "exploration_rate"):  # Stable-Baselines3's DQN
         greedy = _ask_all(mdp, agent, agent.predict, observed, ())[:, None] == np.arange(mdp.n_actions)
         return (1 - agent.exploration_rate) * greedy + agent.exploration_rate / mdp.n_actions
     raise ValueError(
@@ -71,15 +71,16 @@ def _ask_all(mdp: TabularMDP, agent: Any, method: Callable, observed: Any, shape
     try:
         parts = [slice(first, min(first + size, mdp.n_states)) for first in range(0, mdp.n_states, size)]
         return np.concatenate([ask(_batch(observed[part]), part, (part.stop - part.start,)) for part in parts])
-    except (TypeError, ValueError, IndexError, KeyError, RuntimeError, AssertionError):
+    except Exception:  # a real fault will show again
         singly = observed.tolist() if isinstance(observed, np.ndarray) and observed.ndim == 1 else observed
         return np.array([ask(observation, state, ()) for state, observation in enumerate(singly)])
 
 
 def _batch_size(mdp: TabularMDP, agent: Any) -> int:
-    # A network sees a one-hot row, of about 16 bytes an entry on its way in. A table sees a row of actions.
-    tabular = isinstance(getattr(agent, "q_values", None), np.ndarray) if mdp.n_states > 1000 else True
-    size = min(mdp.n_states, max(1, _BATCH_BYTES // (16 * (mdp.n_actions + (0 if tabular else mdp.n_states)))))
+    width, space = mdp.n_actions, getattr(agent, "observation_space", None)
+    if isinstance(space, Space) and mdp.n_states > 100 and not isinstance(getattr(agent, "q_values", None), np.ndarray):
+        width += flatdim(space)  # without a table, it presumably turns each state into a one-hot row
+    size = min(mdp.n_states, max(1, _BATCH_ENTRIES // width))
     # With as many states as actions, an answer along the wrong axis would have the right shape.
     return size - 1 if size == mdp.n_actions > 1 else size
 
@@ -96,19 +97,18 @@ def _parameters(function: Callable) -> frozenset[str]:
     return frozenset("**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name for parameter in parameters)
 
 
-def _distribution_of(policy: Any) -> Callable:
-    """The action probabilities of a Stable-Baselines3 actor-critic policy."""
+class _ActorCritic(NamedTuple):
+    """The policy of Stable-Baselines3's A2C or PPO, or of sb3-contrib's MaskablePPO."""
 
-    def probabilities(observation: Any, action_masks: Any = None) -> NDArray:
-        masked = action_masks is not None and "action_masks" in _parameters(type(policy).get_distribution)
-        was_training = policy.training
+    policy: Any
+
+    def action_probabilities(self, observation: Any, action_masks: Any = None) -> NDArray:
+        policy, was_training = self.policy, self.policy.training
+        masks = [action_masks] if "action_masks" in _parameters(type(policy).get_distribution) else []
         policy.set_training_mode(False)
         try:
-            tensor = policy.obs_to_tensor(observation)[0]
-            distribution = policy.get_distribution(tensor, *([action_masks] if masked else [])).distribution
+            distribution = policy.get_distribution(policy.obs_to_tensor(observation)[0], *masks).distribution
         finally:
             policy.set_training_mode(was_training)
         chances = distribution.probs.detach().cpu().numpy().astype(float)
         return chances / chances.sum(axis=-1, keepdims=True)
-
-    return probabilities

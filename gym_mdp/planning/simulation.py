@@ -82,7 +82,7 @@ def _check_that_it_ends(mdp: TabularMDP, rule: Rule) -> None:
 def _cumulative_chances(mdp: TabularMDP, rules: Rule) -> Floats:
     """For each time and pair, the chance of taking it or an earlier pair of its state."""
     if rules.dtype == np.uint32:
-        return 1.0 * (np.arange(len(mdp.pair_states)) >= rules[:, mdp.pair_states])
+        return (np.arange(len(mdp.pair_states)) >= rules[:, mdp.pair_states]).astype(float, order="C")
     sums = rules.copy()
     _accumulate(sums, mdp.table.pair_starts)
     return sums

@@ -92,8 +92,8 @@ def solve(
         answer = solve_undiscounted(operator, search, values, rule, mdp.state_labels.__getitem__)
     if not answer.converged:
         raise ConvergenceError(
-            f"{method} stopped at max_iterations={limit} with an error bound of {answer.error_bound:.3g}, "
-            f"above tol={tol:g}; the last iterate is this error's .solution",
+            f"{method} stopped after {answer.iterations} iterations with an error bound of {answer.error_bound:.3g}, "
+            f"above tol={tol:g}; raise max_iterations, or find the last iterate in this error's .solution",
             present(answer),
         )
     return present(answer)

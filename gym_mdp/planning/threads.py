@@ -37,7 +37,8 @@ def in_parts(kernel: Callable[..., Any], count: int, work: int, *arguments: Any)
     def take_parts() -> None:
         for first, end in parts:
             try:
-                finished.put(kernel(*arguments, first, end))
+                kernel(*arguments, first, end)
+                finished.put(None)
             except Exception as error:
                 finished.put(error)
 

@@ -1,7 +1,8 @@
 """Total reward, γ = 1, where a small residual proves nothing.
 
 Loops that pay nothing are merged into single states that may stop. Policy iteration then moves only among policies
-that end, and the last one's residual times its expected number of steps bounds the error.
+that end. The error is at most the residual times the expected steps of the policy or of the optimal one. If every
+step costs something, that limits the steps; otherwise it goes on until no action gains more than rounding.
 """
 
 from collections.abc import Callable
@@ -10,9 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gym_mdp.model.table import Floats, run_starts
+from gym_mdp.model.table import Flags, Floats, run_starts
 from gym_mdp.planning.auto import SMALL, auto, sweep_outwards
-from gym_mdp.planning.chains import chain_values
+from gym_mdp.planning.chains import ChainSolver, chain_values
 from gym_mdp.planning.discounted import Answer, Search
 from gym_mdp.planning.endings import FreeLoops, ending_surely, towards
 from gym_mdp.planning.graphs import (
@@ -57,7 +58,7 @@ def best_total_rewards(problem: Problem, name: Namer) -> tuple[Floats, float]:
         kept = np.flatnonzero(doomed[owners] | ~any_by_pair(problem, doomed[problem.next_states]))
         problem = problem.select(kept.astype(np.uint32), run_starts(np.bincount(owners[kept])))
         problem = problem.ended(doomed[owners[kept]])
-    answer = solve_undiscounted(Operator(problem), Search(auto, 1e-9), np.zeros(problem.n_states), None, name)
+    answer = solve_undiscounted(Operator(problem), Search(auto, 1e-8), np.zeros(problem.n_states), None, name)
     return np.where(doomed, -np.inf, answer.values), answer.error_bound
 
 
@@ -85,7 +86,7 @@ def _approach(operator: Operator, search: Search, values: Floats, rule: Rule | N
     """Run a textbook method to the textbook's stop: a change of at most `tol`."""
     done, limit = 0, min(search.max_iterations, _HAND_OVER)
     for iterate in search.method(operator, Start(values, rule, search.tol, 1)):
-        done += iterate.count
+        done += iterate.iterations
         answer = Answer(iterate.values, iterate.rule, np.inf, done, False)
         if search.watch:
             search.watch(answer)
@@ -94,36 +95,54 @@ def _approach(operator: Operator, search: Search, values: Floats, rule: Rule | N
     return answer
 
 
-def _improve(problem: Problem, search: Search, values: Floats, rule: Rule | None, done: int, name: Namer) -> Answer:
+def _improve(problem: Problem, search: Search, values: Floats, given: Rule | None, done: int, name: Namer) -> Answer:
     """Policy iteration among the policies that end."""
-    ending = problem.ending_pairs()
-    rule = greedy(problem, values)[1] if rule is None else rule
-    if (endless := ~reaching(problem.select(rule), ending[rule])).any():
-        rule = np.where(endless, towards(problem, ending), rule)
-    seen = set()
+    ending, solver, seen = problem.ending_pairs(), ChainSolver(), set()
+    rule = _first_rule(problem, ending, values, given)
+    chain, (step_cost, ceiling) = problem.select(rule), _cost_of_time(problem, ending)
     while True:
-        done += 1
-        chain = problem.select(rule)
-        values = chain_values(chain, values)
+        values, done = solver.solve(chain, values, 0.0), done + 1
         kept, (best, better) = pair_values(chain, values), greedy(problem, values)
         least, greatest, size = changes(values, kept)
         noise = max(greatest, -least) + problem.rounding(size)
         improved = np.where(best > kept + 2 * noise, better, rule)
-        while (endless := ~reaching(chain := problem.select(improved), ending[improved])).any():
-            run = LongRun(chain)
+        while not reaching(next_chain := problem.select(improved), ending[improved]).all():
+            run = LongRun(next_chain)
             if (signs := run.gain_signs()).max() > 0:
                 _refuse(name(int(signs.argmax())), "a policy can collect reward for ever")
-            improved = np.where(run.recurrent & endless, rule, improved)
+            improved = np.where(run.recurrent, rule, improved)  # the loop gains nothing, so rounding made it
         seen.add(hash(rule.tobytes()))
-        if settled := hash(improved.tobytes()) in seen:  # only rounding can bring an earlier policy back
-            bound = (max(0.0, changes(values, best)[1]) + noise) * _longest_episode(problem.select(rule))
+        gap = max(0.0, changes(values, best)[1]) + noise
+        bound = gap * (ceiling - values.min() + gap) / (step_cost - gap) if step_cost > gap else np.inf
+        settled = hash(improved.tobytes()) in seen  # only rounding can bring an earlier policy back
+        if settled and not bound <= search.tol:
+            bound = gap * _longest_episode(chain)
+            if bound > search.tol and given is not None:  # an equally good policy may end far sooner
+                return _improve(problem, search, values, None, done - 1, name)
             _check_that_ending_is_best(problem, values, 2 * bound, name)
-        answer = Answer(values, rule, bound if settled else np.inf, done, settled)
+        answer = Answer(values, rule, float(bound), done, settled or bound <= search.tol)
         if search.watch:
             search.watch(answer)
-        if settled or done >= search.max_iterations:
+        if answer.converged or done >= search.max_iterations:
             return answer
-        rule = improved
+        rule, chain = improved, next_chain
+
+
+def _cost_of_time(problem: Problem, ending: Flags) -> tuple[float, float]:
+    """Numbers c and M such that no policy earns more than M - c · its expected steps. If c > 0, good ones are short."""
+    step_cost = -float(problem.rewards.max(initial=-np.inf, where=~ending)) if not ending.all() else 1.0
+    leaks = 1 - np.add.reduceat(problem.weights, problem.outcome_starts[:-1])[ending]
+    return step_cost, float(((problem.rewards[ending] + step_cost) / leaks).max())
+
+
+def _first_rule(problem: Problem, ending: Flags, values: Floats, rule: Rule | None) -> Rule:
+    """The given rule, or else the greedy one. Where that ties, or would never end, it heads for the end."""
+    direct = towards(problem, ending)
+    if rule is None:
+        best, rule = greedy(problem, values)
+        gains = best - pair_values(problem.select(direct), values)
+        rule = np.where(gains > 2 * problem.rounding(np.abs(best).max()), rule, direct)
+    return np.where(reaching(problem.select(rule), ending[rule]), rule, direct)
 
 
 def _check_that_ending_is_best(problem: Problem, values: Floats, error: float, name: Namer) -> None:
