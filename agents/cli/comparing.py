@@ -1,5 +1,6 @@
 """`gym-mdp compare`."""
 
+import logging
 import time
 from itertools import count
 from pathlib import Path
@@ -29,6 +30,7 @@ def compare(
 ) -> bool:
     """Return whether every run finished."""
     folder = out or _new_folder()
+    logging.getLogger("distributed.client").disabled = True  # it logs a traceback beside the error that it raises
     comparison = run_comparison(
         {env: read_env(env, gamma) for env in envs or ["GridWorld-v0"]},
         [read_call(agent) for agent in split_list(agents)],

@@ -69,7 +69,7 @@ def _new_figure(path: PathLike | None) -> Callable[..., Figure]:
 def by_steps(ax: Axes, comparison: "Comparison", env: str) -> None:
     """Score against steps"""
     _scores(ax, comparison, env, "timesteps")
-    ax.update_datalim([(0, 0)], updatey=False)
+    ax.set_xlim(left=-0.03 * ax.get_xlim()[1])
     ax.xaxis.set(label_text="steps", major_formatter=EngFormatter(sep=""), major_locator=_whole_ticks())
 
 
@@ -119,7 +119,7 @@ def _runs_by_agent(comparison: "Comparison", env: str) -> Iterator[tuple[Stroke,
 def _band(ax: Axes, stroke: Stroke, x: Floats, by_seed: Floats) -> None:
     middle = np.median(by_seed, axis=0)
     ordered, quarter = np.sort(by_seed, axis=0), len(by_seed) // 4
-    ax.fill_between(x, ordered[quarter], ordered[-1 - quarter], color=stroke.color, alpha=0.15, linewidth=0)
+    ax.fill_between(x, ordered[quarter], ordered[-1 - quarter], color=stroke.color, linewidth=0)
     ax.plot(x, middle, marker="o", markersize=5, markevery=[-1], **stroke._asdict())
     if len(beyond := x[middle == np.inf]):  # marked along the top, in a row for each agent
         row = np.full(len(beyond), 1 - 0.03 * sum(line.get_marker() == "^" for line in ax.lines))
@@ -129,6 +129,8 @@ def _band(ax: Axes, stroke: Stroke, x: Floats, by_seed: Floats) -> None:
 
 
 def _finish(ax: Axes, label: str, if_empty: str) -> None:
+    for band in ax.collections:
+        band.set_alpha(min(0.15, 0.6 / len(ax.collections)))  # many bands must not hide the lines
     ax.set_ylabel(label)
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)

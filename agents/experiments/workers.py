@@ -1,7 +1,9 @@
 """Where runs happen: in this process, in local ones through joblib, or on a Dask cluster."""
 
 import logging
+import math
 import os
+import signal
 import threading
 import time
 import warnings
@@ -45,10 +47,16 @@ def _in_processes(jobs: list[Job], parcels: Parcels, workers: int) -> Outcomes:
     from joblib import Parallel, delayed, parallel_config
 
     def start(some: list[Job]) -> Outcomes:
-        with parallel_config("loky", inner_max_num_threads=1, initializer=_end_with_parent, initargs=(os.getpid(),)):
+        with parallel_config("loky", inner_max_num_threads=1, initializer=_prepare_worker, initargs=(os.getpid(),)):
             # No batches: a slow agent's runs would be lumped together, and kept from the store until all had ended.
-            parallel = Parallel(workers, batch_size=1, pre_dispatch="4*n_jobs", return_as="generator_unordered")
-            return parallel(delayed(_run)(job, parcels[job[:2]]) for job in some)
+            parallel = Parallel(workers, batch_size=1, return_as="generator_unordered")
+            outcomes = parallel(delayed(_run)(job, parcels[job[:2]]) for job in some)
+        try:
+            while outcome := next(outcomes, None):  # `yield from` would close it too early
+                yield outcome
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the runs that Ctrl-C cancels
+                outcomes.close()
 
     waiting = dict.fromkeys(jobs)
     while waiting:
@@ -68,13 +76,14 @@ def _in_processes(jobs: list[Job], parcels: Parcels, workers: int) -> Outcomes:
 def _on_cluster(jobs: list[Job], parcels: Parcels, cluster: Any) -> Outcomes:
     try:
         from distributed import Client, KilledWorker, as_completed
+        from distributed.comm import resolve_address
     except ImportError:
         raise ImportError("cluster= needs Dask: pip install distributed") from None
 
     with ExitStack() as cleanup:
-        client = (
-            cluster if isinstance(cluster, Client) else cleanup.enter_context(Client(cluster, set_as_default=False))
-        )
+        client = resolve_address(cluster) if isinstance(cluster, str) else cluster
+        if not isinstance(client, Client):
+            client = cleanup.enter_context(Client(client, set_as_default=False))
         if not client.nthreads():
             logging.getLogger("agents.compare").warning("The cluster has no workers yet, so the runs wait for one")
         # Dask advises scattering large data, but only a task's result is made again when its worker is lost.
@@ -104,13 +113,15 @@ def _run(job: Job, parcel: bytes) -> tuple[Job, Run | Failure]:
         return job, trial.run(job.seed)
 
 
-def _end_with_parent(parent: int) -> None:
-    """Workers would otherwise outlive a comparison that was killed."""
+def _prepare_worker(parent: int) -> None:
+    from joblib.externals.loky import process_executor
 
-    def watch() -> None:
+    def end_with_parent() -> None:  # or else workers would outlive a comparison that was killed
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    if os.getppid() == parent or os.name == "posix":  # on Windows, a launcher may stand between the two
-        threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops them
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # it takes the import of torch for a leak, and restarts
+    if os.name == "posix":  # elsewhere an orphan keeps its parent's id
+        threading.Thread(target=end_with_parent, daemon=True).start()

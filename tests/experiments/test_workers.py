@@ -1,5 +1,7 @@
+import importlib
 import os
 import signal
+import sys
 import threading
 from functools import partial
 
@@ -8,7 +10,7 @@ import pytest
 
 import agents
 from agents import QLearning
-from tests.experiments.helpers import Broken, Careless, Endless, assert_same_scores
+from tests.experiments.helpers import Broken, Careless, Endless, Fixed, assert_same_scores, stay_or_leave
 
 compare = partial(agents.compare, total_timesteps=200, checkpoints=2, seeds=2, max_eval_steps=20)
 small = partial(compare, "GridWorld-v0", seeds=4)
@@ -73,6 +75,19 @@ def test_a_run_that_always_kills_its_process_fails_alone():
     result = small(lambda env, seed: os._exit(1) if seed == 1 else QLearning(env, seed=seed), n_jobs=2)
     assert result.runs["seed"].unique().tolist() == [0, 2, 3]
     assert "process died" in result.failures["error"].item()
+
+
+def test_workers_run_a_script_as_it_is_now(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    values = []
+    for action in 0, 1:
+        source = f"from {Fixed.__module__} import Fixed\ndef make(env, seed): return Fixed(env, {action})"
+        (tmp_path / "edited.py").write_text(source)
+        script = importlib.reload(importlib.import_module("edited"))
+        values += compare(stay_or_leave(gamma=0.5), script.make, n_jobs=2).runs["value"].tolist()
+    del sys.modules["edited"]
+    assert values == pytest.approx([-2] * 4 + [-3] * 4)
 
 
 def test_what_cannot_reach_a_worker_gets_a_clear_error():
