@@ -2,8 +2,8 @@ from .base import Agent as Agent
 from .base import DivergenceError as DivergenceError
 from .callbacks import Callback as Callback
 from .deep.actor_critic import ActorCritic as ActorCritic
-from .deep.actor_critic import VanillaPolicyGradient as VanillaPolicyGradient
 from .deep.dqn import DQN as DQN
+from .deep.episodic import VanillaPolicyGradient as VanillaPolicyGradient
 from .deep.offline import BehaviorCloning as BehaviorCloning
 from .deep.offline import FittedQIteration as FittedQIteration
 from .deep.reinforce import Reinforce as Reinforce

@@ -113,39 +113,38 @@ class TorchAgent(Agent):
         vars(self).pop("_curve", None)
 
     def _outputs(self, inputs: NDArray) -> NDArray:
-        """The network's answer, without a gradient."""
         if len(inputs) > _CHUNK:
             return np.concatenate([self._outputs(inputs[i : i + _CHUNK]) for i in range(0, len(inputs), _CHUNK)])
-        with torch.no_grad():
-            return self._body(torch.from_numpy(inputs).to(self.device)).numpy(force=True)
+        return self._body.forward(torch.from_numpy(inputs).to(self.device)).numpy(force=True)
 
     def _read(self, batch: Any) -> NDArray:
         """The outputs for a batch of observations, in float64."""
-        with self._own_threads():
+        with self._working():
             return self._outputs(self._encoder.batch(batch)).astype(float)
 
     def _tensor(self, array: NDArray, dtype: Any = None) -> Tensor:
         return tensor_of(array, self.device, dtype)
 
     @contextmanager
-    def _own_threads(self) -> Iterator[None]:
-        """A small network is fastest on one thread."""
+    def _working(self) -> Iterator[None]:
+        """All tensor work runs in here: without gradients unless asked, and for a small network on one thread."""
         threads = torch.get_num_threads()
         torch.set_num_threads(1 if self._is_small else threads)
         try:
-            yield
+            with torch.no_grad():
+                yield
         finally:
             torch.set_num_threads(threads)
 
     def _advance(self, steps: int, episodes: int, stepwise: bool) -> None:
-        with self._own_threads(), torch.enable_grad():
+        with self._working():
             self._run(steps, episodes, stepwise)
 
     def _run(self, steps: int, episodes: int, stepwise: bool) -> None:
         super()._advance(steps, episodes, stepwise)
 
     def _give_up_episodes(self) -> None:
-        with self._own_threads(), torch.enable_grad():
+        with self._working():
             super()._give_up_episodes()
 
     def _knowledge(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from agents.deep.memory import tensor_of
 from agents.deep.networks import Network
-from agents.deep.optimizer import Adam, checked
+from agents.deep.optimizer import checked
 from gym_mdp.jit import kernel
 from gym_mdp.model.table import Flags, Floats
 
@@ -26,37 +26,28 @@ class Critic:
     up for each change of it, as in van Hasselt et al. (2016), "Learning values across many orders of magnitude".
     """
 
-    def __init__(self, network: Network, device: torch.device, max_grad_norm: float | None, compile: bool) -> None:
+    def __init__(self, network: Network, device: torch.device) -> None:
         self.network, self.device = network.to(device), device
-        self.optimizer = Adam(network, value_loss, max_grad_norm, compile)
         self.scale = torch.zeros((), dtype=torch.float64)
-        self._float = np.float64 if network.is_table else np.float32
 
     def values(self, inputs: NDArray) -> Floats:
-        with torch.no_grad():
-            outputs = self.network(tensor_of(inputs, self.device))
+        outputs = self.network.forward(tensor_of(inputs, self.device))
         return outputs.numpy(force=True)[:, 0].astype(float) * self.scale.item()
 
-    def fit(self, inputs: NDArray, targets: Floats, learning_rate: float, steps: int = 1) -> None:
+    def scaled(self, targets: Floats) -> Tensor:
+        """Targets for the network, whose scale first grows to fit them."""
         size, scale = checked(math.sqrt(targets @ targets / len(targets)), "return"), self.scale.item()
         if size > 2 * scale:
             self.network.scale_outputs(scale / size)
             self.scale.fill_(scale := size)
-        if scale:
-            batch = tensor_of(inputs, self.device), tensor_of(targets[:, None] / scale, self.device, self._float)
-            for _ in range(steps):
-                self.optimizer.step(learning_rate, *batch)
-
-    def tensors(self) -> list[Tensor]:
-        return [*self.network.state_dict().values(), *self.optimizer.state(), self.scale]
+        return tensor_of(targets[:, None] / (scale or 1), self.device, float if self.network.is_table else np.float32)
 
     def advantages(self, records: NDArray, gamma: float, lam: float) -> tuple[Floats, Floats]:
         """Σₖ (γλ)ᵏ δₜ₊ₖ up to the end of the episode or of the records, and V(sₜ). A time limit still bootstraps."""
         both = self.values(np.concatenate([records["inputs"], records["next_inputs"]]))
         here, ahead = both[: len(records)], both[len(records) :]
-        return sums_ahead(
-            records, records["rewards"] + gamma * (records["continues"] * ahead) - here, gamma * lam
-        ), here
+        errors = records["rewards"] + gamma * (records["continues"] * ahead) - here
+        return sums_ahead(records, errors, gamma * lam), here
 
 
 def sums_ahead(records: NDArray, terms: Floats, decay: float) -> Floats:

@@ -73,8 +73,7 @@ class ReplayAgent(RolloutAgent, ValueAgent):
         self._optimizer.step(self._rate(), self._target, batch, self.double)
 
     def _refresh_target(self, tau: float = 1.0) -> None:
-        with torch.no_grad():
-            torch._foreach_lerp_(list(self._target.parameters()), list(self._body.parameters()), tau)
+        torch._foreach_lerp_(list(self._target.parameters()), list(self._body.parameters()), tau)
 
     def _tensors(self) -> dict[str, list[Tensor]]:
         target = list(self._target.state_dict().values())

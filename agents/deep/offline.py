@@ -36,11 +36,12 @@ class OfflineAgent(RolloutAgent):
         self._study()
 
     def _run(self, steps: int, episodes: int, stepwise: bool) -> None:
-        if not self._is_given:
-            return super()._run(steps, episodes, stepwise)
-        for _ in range(steps):
-            self.num_timesteps += 1
-            self._study()
+        if self._is_given:
+            for _ in range(steps):
+                self.num_timesteps += 1
+                self._study()
+        else:
+            super()._run(steps, episodes, stepwise)
 
     def _budget(self, total_timesteps: int | None, total_episodes: int | None) -> dict[str, int]:
         steps = self._default_steps if total_timesteps is None and total_episodes is None else total_timesteps

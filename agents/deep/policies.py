@@ -150,9 +150,9 @@ class PolicyAgent(RolloutAgent):
             raise ValueError("initial_policy has another network: give this agent one of the same shape") from None
         del self._arguments["initial_policy"]
 
-    def _improve(self, records: NDArray, weights: Floats, ent_coef: float = 0.0) -> None:
-        """One step along Σ weight · ∇log π(a|s)."""
-        self._optimizer.step(self._rate(), self._batch(records), self._tensor(weights, self._float), ent_coef)
+    def _improve(self, records: NDArray, weights: Floats, ent_coef: float = 0.0, *more: Any) -> None:
+        """One step along Σ weight · ∇log π(a|s). `more` is for a loss with further terms."""
+        self._optimizer.step(self._rate(), self._batch(records), self._tensor(weights, self._float), ent_coef, *more)
 
     def _behave(self, inputs: NDArray, masks: Flags | None, rng: np.random.Generator | None = None) -> tuple[Any, Any]:
         policy: Any = self._policy

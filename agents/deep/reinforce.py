@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from agents.deep.actor_critic import EpisodicAgent
 from agents.deep.critic import Critic, sums_ahead
+from agents.deep.episodic import EpisodicAgent
 from agents.deep.memory import Memory
 from agents.deep.optimizer import gradients_of
 from agents.deep.policies import policy_loss
@@ -39,8 +39,6 @@ class Reinforce(EpisodicAgent):
     - `"value"`: V(sₜ), as fitted to earlier batches.
     """
 
-    _table_rate, _network_rate = 0.1, 3e-3
-
     def __init__(
         self, env: EnvLike, *, baseline: str | None = "value", reward_to_go: bool = True, **common: Any
     ) -> None:
@@ -63,12 +61,11 @@ class Reinforce(EpisodicAgent):
         per_batch, samples = self.episodes_per_update, []
         chunk = max(1, min(_CHUNK_EPISODES, _CHUNK_ENTRIES // size) // per_batch)
         envs = [copy_of(self.env) for _ in range(min(_SIDE_BY_SIDE, n * per_batch))]
-        with self._own_threads(), torch.enable_grad():
-            critic = copy.deepcopy(self._critic)
+        with self._working():
+            critic, optimizer = copy.deepcopy((self._critic, self._value_optimizer))
             if self.baseline == "value":
                 records = self._play(envs, _WARM_UP_EPISODES)
-                rate = self._value_rates[0 if critic.network.is_table else 1]
-                critic.fit(records["inputs"], self._returns(records), rate, _WARM_UP_STEPS)
+                self._fit_values(critic, optimizer, records, self._returns(records), _WARM_UP_STEPS)
             for first in range(0, n, chunk):
                 records = self._play(envs, min(chunk, n - first) * per_batch)
                 weights = self._step_weights(records, per_batch, critic)
@@ -79,7 +76,7 @@ class Reinforce(EpisodicAgent):
     def _learn_from(self, records: NDArray) -> None:
         weights = self._step_weights(records, int(records["ends"].sum()), self._critic)
         if self.baseline == "value":
-            self._fit_values(records, self._returns(records), self.value_steps)
+            self._refit(records, self._returns(records))
         self._improve(records, weights)
 
     def _returns(self, records: NDArray) -> Floats:
@@ -107,6 +104,7 @@ class Reinforce(EpisodicAgent):
             weights -= factors * _ratio_of_others(*totals, per_batch)[episodes]
         return weights / per_batch
 
+    @torch.enable_grad()
     def _scores(self, records: NDArray, weights: Floats, groups: Integers) -> Floats:
         """Σ weight · ∇log π over each group of consecutive steps, as flat rows."""
         if self._body.is_table and self._is_discrete:  # a step's gradient is that of its own row of logits

@@ -50,9 +50,9 @@ class SemiGradientAgent(ValueAgent):
         if needs_next and next_action is None:
             raise ValueError("Sarsa's target is Q(next_state, next_action): pass next_action=")
         visit, following = self._visit(state, action), self._visit(next_state, next_action if needs_next else None)
-        target = check_finite("reward", reward) + (0.0 if terminated else self.gamma * self._worth(following))
-        with torch.enable_grad():
-            return self._move_towards(visit, target, self.lifetime_steps)
+        with self._working():
+            ahead = 0.0 if terminated else self._worth(following)
+            return self._move_towards(visit, check_finite("reward", reward) + self.gamma * ahead, self.lifetime_steps)
 
     def _hooks(self) -> tuple[Callable[[Any], Any], Callable[[Any, Any, bool, bool], Any]]:
         encoder, is_masked, step = self._encoder, self._streams[0].is_masked, self.lifetime_steps
@@ -98,20 +98,20 @@ class SemiGradientAgent(ValueAgent):
 
     def _move_towards(self, visit: Visit, target: float, step: int) -> float:
         inputs, mask, action = visit
-        outputs = self._body(torch.from_numpy(inputs).to(self.device))
+        with torch.enable_grad():
+            outputs = self._body(torch.from_numpy(inputs).to(self.device))
+            gradients = gradients_of(outputs[0, action], self._weights)
         values = outputs.numpy(force=True)[0]
         error, rate = checked(target - float(values[action]), "TD error"), self._rate(step)
-        gradients = gradients_of(outputs[0, action], self._weights)
-        with torch.no_grad():
-            if not self.lam:
-                torch._foreach_add_(self._weights, gradients, alpha=rate * error)
-                return error
-            # Watkins's cut: what follows a non-greedy action says nothing about the greedy policy before it.
-            carries = self._has_traces and (self._is_on_policy or values[action] == _best(values, mask))
-            torch._foreach_mul_(self._traces, self.gamma * self.lam if carries else 0.0)
-            torch._foreach_add_(self._traces, gradients, alpha=rate)
-            torch._foreach_add_(self._weights, self._traces, alpha=error)
-            self._has_traces = True
+        if not self.lam:
+            torch._foreach_add_(self._weights, gradients, alpha=rate * error)
+            return error
+        # Watkins's cut: what follows a non-greedy action says nothing about the greedy policy before it.
+        carries = self._has_traces and (self._is_on_policy or values[action] == _best(values, mask))
+        torch._foreach_mul_(self._traces, self.gamma * self.lam if carries else 0.0)
+        torch._foreach_add_(self._traces, gradients, alpha=rate)
+        torch._foreach_add_(self._weights, self._traces, alpha=error)
+        self._has_traces = True
         return error
 
     def _finish_episode(self, step: int) -> None:
