@@ -12,13 +12,14 @@ from gym_mdp.planning.discounted import Search, solve_discounted
 from gym_mdp.planning.long_run import LongRun
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.problem import Problem, actions_of, best_pairs, check_model, problem_of
-from gym_mdp.planning.solution import policy_frame, state_indices
+from gym_mdp.planning.solution import ConvergenceError, policy_frame, state_indices
 from gym_mdp.planning.sweeps import pair_values
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FIRST_DISCOUNT = 1 - 1e-6
+_MAX_ROUNDS = 200  # from that start, a handful suffice
 _TIE = 1e-11  # relative differences below this are rounding
 
 
@@ -60,6 +61,8 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
     rule = solve_discounted(patient, Search(auto, 0.01 * scale), np.zeros(mdp.n_states), None).rule
     seen: set[int] = set()
     while (key := hash(rule.tobytes())) not in seen:  # only rounding can bring an earlier policy back
+        if len(seen) == _MAX_ROUNDS:
+            raise ConvergenceError("policies take so long to reach their long run that float64 cannot rank them")
         seen.add(key)
         run = LongRun(problem.select(rule))
         gains = run.gain()

@@ -17,7 +17,8 @@ from gym_mdp.planning.sweeps import changes, pair_values
 
 FEW_STATES = 64  # even a dense chain of this size is eliminated in no time
 _MOST_SWEEPS = 100
-_LONG_EPISODE = 1e8  # expected steps, beyond which only elimination is accurate
+LONG_EPISODE = 1e8  # expected steps, beyond which only elimination is accurate
+LAST_EFFORT = 2e9  # operations that such an elimination may take
 _ELIMINATION_EFFORT = 60  # operations for each outcome
 
 
@@ -42,11 +43,16 @@ class ChainSolver:
         return values
 
 
+def longest_episode(chain: Problem) -> float:
+    """At γ = 1, an upper bound on the expected number of steps from any state."""
+    return 1.02 * float(chain_values(chain.paying(np.ones(chain.n_states)), None, 0.01).max())
+
+
 def _ends_soon(chain: Problem, method: Callable) -> bool:
     """At γ = 1, the error is the residual times the length of an episode, so iterating may prove nothing."""
     ones = np.ones(chain.n_states)
     steps, done = method(chain.paying(ones), ones.copy(), 0.1)
-    return done and np.abs(steps).max() < _LONG_EPISODE
+    return done and np.abs(steps).max() < LONG_EPISODE
 
 
 def relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
@@ -80,7 +86,7 @@ def _factorise(chain: Problem, values: Floats, target: float) -> tuple[Floats, b
     values = factors.solve(chain.rewards, "T")
     for _ in range(2):
         values += factors.solve(pair_values(chain, values) - values, "T")
-    if chain.gamma == 1 and not np.abs(factors.solve(np.ones(chain.n_states), "T")).max() < _LONG_EPISODE:
-        exact = eliminate(chain, frozen(np.argsort(factors.perm_c), np.uint32), 2e9 / chain.n_outcomes)
+    if chain.gamma == 1 and not np.abs(factors.solve(np.ones(chain.n_states), "T")).max() < LONG_EPISODE:
+        exact = eliminate(chain, frozen(np.argsort(factors.perm_c), np.uint32), LAST_EFFORT / chain.n_outcomes)
         return (values if exact is None else exact), True
     return values, True

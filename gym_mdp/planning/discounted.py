@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gym_mdp.model.table import Floats
 from gym_mdp.planning.methods import Iterate, Method, Start
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.problem import EPSILON, Problem, Rule
-from gym_mdp.planning.sweeps import pair_values
+from gym_mdp.planning.problem import EPSILON, Rule
+from gym_mdp.planning.recentring import recentred, resolution
 
 _MAX_RECENTRINGS = 4
 
@@ -61,20 +59,18 @@ def solve_discounted(operator: Operator, search: Search, values: Floats, rule: R
                 return Answer(iterate.values + base, iterate.rule, max(reach + noise, least_bound), done, False)
             if width < 0.7 * narrowest:
                 narrowest, narrowed_at = width, done
-            if width <= noise > tol / 2 or (width <= 4 * noise * steps and done - narrowed_at > patience):
+            # Rounding can also keep a periodic chain swinging, at up to `steps` times its own size.
+            stalled = width <= 4 * noise * steps and done - narrowed_at > patience
+            if stalled or (width <= noise and 2 * noise > tol):
                 break
         values, rule = _centred(iterate), None
         answer = Answer(values + base, iterate.rule, max(width + noise, least_bound), done)
-        if not least_bound:
-            spacing = 8 * EPSILON * float(np.abs(values).max())
+        if not least_bound:  # from here on, claim only `tol`; or, if that is out of reach, only the plain rounding
+            spacing = resolution(values)
             least_bound = search.tol if 2 * spacing <= search.tol else max(noise, 2 * spacing)
             tol = max(search.tol - spacing, spacing)
-        rounded = _leading_bits(values, float(np.abs(values).max()))
-        operator, base, values = (
-            replace(operator, problem=recentred(problem, rounded)),
-            base + rounded,
-            values - rounded,
-        )
+        problem, rounded = recentred(problem, values)
+        operator, base, values = replace(operator, problem=problem), base + rounded, values - rounded
     return answer
 
 
@@ -83,21 +79,3 @@ def _centred(iterate: Iterate) -> Floats:
     if iterate.lower <= 0 <= iterate.upper:
         return iterate.values
     return iterate.values + (iterate.lower + iterate.upper) / 2
-
-
-def recentred(problem: Problem, base: Floats) -> Problem:
-    """The problem whose values are V - base. It pays r + γ P base - base, computed without cancellation.
-
-    `base` has 26 bits, as has the leading part of P, so that their product is exact.
-    """
-    leading = _leading_bits(problem.weights, 1.0)
-    unpaid = problem.paying(np.zeros(len(problem.rewards)))._replace(gamma=1.0)
-    exact = pair_values(unpaid.weighted(leading), base)
-    rest = pair_values(unpaid.weighted(problem.weights - leading), base)
-    undiscounted = (exact - base[problem.pair_states()]) + problem.rewards
-    return problem.paying(undiscounted + rest - (1 - problem.gamma) * (exact + rest))
-
-
-def _leading_bits(numbers: Floats, size: float) -> Floats:
-    exponent = math.frexp(size)[1] - 26
-    return np.ldexp(np.rint(np.ldexp(numbers, -exponent)), exponent)

@@ -25,14 +25,18 @@ class _Row(NamedTuple):
     later: Indices
 
 
-def eliminate(chain: Problem, order: Indices, effort: float = np.inf) -> Floats | None:
-    """The chain's values, or None as soon as that takes more than about `effort` operations for each outcome."""
+def eliminate(chain: Problem, order: Indices, effort: float = np.inf, pivots: Floats | None = None) -> Floats | None:
+    """The chain's values, or None as soon as that takes more than about `effort` operations for each outcome.
+
+    Zeros in `pivots` are filled in, and others are used: a chain's own pivots make its transpose just as accurate.
+    """
     n_states = chain.n_states
     capacity = int(min(n_states**2, n_states + effort * chain.n_outcomes, _MAX_ENTRIES))
-    values, indices, numbers = np.empty(n_states), np.zeros((5, n_states + 1), np.uint32), np.zeros((3, n_states))
-    entries = np.empty(capacity, np.uint32), np.empty(capacity)
+    values, pivots = np.empty(n_states), np.zeros(n_states) if pivots is None else pivots
+    work = np.zeros((5, n_states + 1), np.uint32), np.zeros((3, n_states)), np.empty(capacity, np.uint32)
     exact_sum = chain.rounding(1) if chain.gamma == 1 else 0.0
-    return values if _eliminate(chain, order, values, indices, numbers, *entries, float(effort), exact_sum) else None
+    done = _eliminate(chain, order, values, pivots, *work, np.empty(capacity), float(effort), exact_sum)
+    return values if done else None
 
 
 @kernel
@@ -40,6 +44,7 @@ def _eliminate(
     chain: Problem,
     order: Indices,
     values: Floats,
+    pivots: Floats,
     indices: Indices,
     numbers: Floats,
     columns: Indices,
@@ -83,7 +88,9 @@ def _eliminate(
         for item in range(n_later):
             pivot += row.shares[row.later[item]]
         pivot, row.shares[rank] = pivot if stochastic else 1 - row.shares[rank], 0.0
-        scale = 1 / (pivot if pivot > _LEAST_PIVOT else _LEAST_PIVOT)
+        if pivots[rank] == 0:
+            pivots[rank] = pivot if pivot > _LEAST_PIVOT else _LEAST_PIVOT
+        scale = 1 / pivots[rank]
         for item in range(n_later):
             column = row.later[item]
             columns[size], shares[size], row.shares[column] = column, scale * row.shares[column], 0.0

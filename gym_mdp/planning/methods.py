@@ -122,7 +122,8 @@ def linear_programming(operator: Operator, start: Start) -> Iterator[Iterate]:
     n_pairs, scale = len(problem.rewards), float(np.abs(problem.rewards).max()) or 1.0
     own_states = csr_array((np.ones(n_pairs), problem.pair_states(), np.arange(n_pairs + 1)))
     constraints = problem.gamma * problem.matrix() - own_states
-    result = linprog(np.ones(problem.n_states), constraints, -problem.rewards / scale, bounds=(None, None))
+    costs, limits = np.ones(problem.n_states), -problem.rewards / scale
+    result = linprog(costs, constraints, limits, bounds=(None, None), method="highs-ipm")
     values = result.x * scale if result.success else start.values
     if problem.gamma == 1:
         yield after_backup(problem, values, *operator.backup(values))

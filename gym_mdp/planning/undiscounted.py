@@ -13,20 +13,15 @@ import numpy as np
 
 from gym_mdp.model.table import Flags, Floats, run_starts
 from gym_mdp.planning.auto import SMALL, auto, sweep_outwards
-from gym_mdp.planning.chains import ChainSolver, chain_values
+from gym_mdp.planning.chains import ChainSolver, chain_values, longest_episode
 from gym_mdp.planning.discounted import Answer, Search
 from gym_mdp.planning.endings import FreeLoops, ending_surely, towards
-from gym_mdp.planning.graphs import (
-    absorbing_states,
-    any_by_pair,
-    any_by_state,
-    end_components,
-    reaching,
-)
+from gym_mdp.planning.graphs import absorbing_states, any_by_pair, any_by_state, end_components, reaching
 from gym_mdp.planning.long_run import LongRun
 from gym_mdp.planning.methods import Start, policy_iteration
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.problem import Problem, Rule
+from gym_mdp.planning.recentring import recentred, resolution
 from gym_mdp.planning.solution import UnboundedError
 from gym_mdp.planning.sweeps import changes, greedy, pair_values
 
@@ -34,7 +29,8 @@ Namer = Callable[[int], Any]  # from a state to its label
 
 _ENDLESS = "no policy is sure to end or to stop paying"
 _HAND_OVER = 10_000  # iterations, after which policy iteration takes over from a method that has not settled
-_LONGEST_EPISODE = 1e14  # expected steps; float64 cannot tell a longer one from one that never ends
+_NEWTON_STEPS = 1000
+_ETERNITY = 1e14  # expected steps; float64 cannot tell a longer one from one that never ends
 
 
 def solve_undiscounted(operator: Operator, search: Search, values: Floats, rule: Rule | None, name: Namer) -> Answer:
@@ -44,7 +40,14 @@ def solve_undiscounted(operator: Operator, search: Search, values: Floats, rule:
     if watch:
         search = replace(search, watch=lambda answer: watch(loops.expand(answer)))
     start = values[loops.members], None if rule is None else loops.merge(rule)
-    return loops.expand(_solve_merged(loops.merged, search, *start, lambda state: name(loops.members[state])))
+
+    def name_merged(state: int) -> Any:
+        return name(loops.members[state])
+
+    answer = _solve_merged(loops.merged, search, *start, name_merged)
+    if answer.converged and answer.error_bound > search.tol >= 2 * resolution(answer.values):
+        answer = _refine(loops.merged, answer, search.tol, name_merged)
+    return loops.expand(answer)
 
 
 def best_total_rewards(problem: Problem, name: Namer) -> tuple[Floats, float]:
@@ -82,6 +85,15 @@ def _solve_merged(problem: Problem, search: Search, values: Floats, rule: Rule |
     return answer._replace(error_bound=error_bound)
 
 
+def _refine(problem: Problem, answer: Answer, tol: float, name: Namer) -> Answer:
+    """For episodes so long that rounding alone, step after step, could exceed the tolerance."""
+    shifted, base = recentred(problem, answer.values)
+    rest = _improve(shifted, Search(policy_iteration, tol / 2), answer.values - base, answer.rule, 0, name)
+    if rest.error_bound > tol / 2:
+        return answer
+    return answer._replace(values=base + rest.values, rule=rest.rule, error_bound=tol)
+
+
 def _approach(operator: Operator, search: Search, values: Floats, rule: Rule | None) -> Answer:
     """Run a textbook method to the textbook's stop: a change of at most `tol`."""
     done, limit = 0, min(search.max_iterations, _HAND_OVER)
@@ -113,10 +125,11 @@ def _improve(problem: Problem, search: Search, values: Floats, given: Rule | Non
             improved = np.where(run.recurrent, rule, improved)  # the loop gains nothing, so rounding made it
         seen.add(hash(rule.tobytes()))
         gap = max(0.0, changes(values, best)[1]) + noise
+        # V* exceeds the values by at most the gap for each step of the optimal policy.
         bound = gap * (ceiling - values.min() + gap) / (step_cost - gap) if step_cost > gap else np.inf
         settled = hash(improved.tobytes()) in seen  # only rounding can bring an earlier policy back
         if settled and not bound <= search.tol:
-            bound = gap * _longest_episode(chain)
+            bound = gap * longest_episode(chain)
             if bound > search.tol and given is not None:  # an equally good policy may end far sooner
                 return _improve(problem, search, values, None, done - 1, name)
             _check_that_ending_is_best(problem, values, 2 * bound, name)
@@ -156,7 +169,7 @@ def _check_that_ending_is_best(problem: Problem, values: Floats, error: float, n
 
 
 def _solve_soft(operator: Operator, search: Search, values: Floats, name: Namer) -> Answer:
-    """Newton's method from the uniform policy. Softmax policies take every action, so they end if any policy does."""
+    """Newton's method from a policy that heads for the end. Softmax policies take every action, so they all end."""
     problem = operator.problem
     owners = problem.pair_states()
     resting = absorbing_states(problem) & ~any_by_state(problem, (problem.rewards != 0) | problem.ending_pairs())
@@ -168,10 +181,10 @@ def _solve_soft(operator: Operator, search: Search, values: Floats, name: Namer)
         _refuse(name(int(safe.argmin())), "no policy is sure to end")
     rule = 0.01 / counts
     rule[towards(problem, problem.ending_pairs())] += 0.99
-    for done in range(1, min(search.max_iterations, 1000) + 1):
+    for done in range(1, min(search.max_iterations, _NEWTON_STEPS) + 1):
         chain = operator.chain(rule)
-        steps = _longest_episode(chain) if reaching(chain, chain.ending_pairs()).all() else np.inf
-        if not steps < _LONGEST_EPISODE:
+        steps = longest_episode(chain) if reaching(chain, chain.ending_pairs()).all() else np.inf
+        if not steps < _ETERNITY:
             _refuse(name(int(values.argmax())), "a policy can collect reward or entropy for ever")
         values = chain_values(chain, values)
         best, rule = operator.backup(values)
@@ -185,11 +198,6 @@ def _solve_soft(operator: Operator, search: Search, values: Floats, name: Namer)
         if answer.converged:
             break
     return answer
-
-
-def _longest_episode(chain: Problem) -> float:
-    """An upper bound on the expected number of steps from any state."""
-    return 1.02 * float(chain_values(chain.paying(np.ones(chain.n_states)), None, 0.01).max())
 
 
 def _refuse(state: Any, reason: str) -> NoReturn:

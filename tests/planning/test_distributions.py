@@ -37,6 +37,16 @@ def test_a_queue_whose_far_end_is_hardly_ever_reached():
     assert_allclose(shares, truth / truth.sum(), atol=1e-14)
 
 
+@pytest.mark.parametrize("size", [60, 200])
+def test_two_wells_that_hardly_ever_exchange(size):
+    rising = np.where(np.arange(size) < size // 2, 0.125, 0.875)
+    transitions = np.diag(rising[:-1], 1) + np.diag(1 - rising[1:], -1)
+    transitions[0, 0] = transitions[-1, -1] = 0.875
+    truth = np.cumprod([1, *(rising[:-1] / (1 - rising[1:]))])
+    shares = stationary_distribution(chain_model(transitions, np.zeros(size), 1), [0] * size)
+    assert_allclose(shares, truth / truth.sum(), rtol=1e-10)
+
+
 @pytest.mark.parametrize("horizon", [None, 4])
 @settings(max_examples=30)
 @given(models(gammas=(0, 0.5, 0.9, 1), rewards=(-3, -1, 0, 2)))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import eye_array
 
 from gym_mdp import ConvergenceError, TabularMDP, evaluate, solve
 from tests.planning.oracle import METHODS, chain_model, moves_model
@@ -59,6 +60,14 @@ def test_ties_go_to_the_quick_way(method, start):
     mdp = TabularMDP.from_arrays(transitions, transitions[:, :, 0].T, gamma=1, terminal_states=[0])
     solution = solve(mdp, method, initial_policy=start)
     assert np.abs(solution.values[1:] - 1).max() <= solution.error_bound <= 1e-6
+
+
+def test_a_long_random_walk_is_within_the_tolerance():
+    """Rounding over its 375,000 steps could add up to 1e-3. Thirds do not even sum to 1 in float64."""
+    steps = sum(eye_array(1001, k=offset) for offset in (-1, 0, 1)) / 3
+    solution = solve(TabularMDP.from_arrays(steps, np.full(1001, -2), gamma=1, terminal_states=[0, 1000]))
+    truth = -3 * np.arange(1001) * np.arange(1001)[::-1]
+    assert np.abs(solution.values - truth).max() <= solution.error_bound <= 1e-6
 
 
 def test_gains_and_losses_that_cancel_are_refused_only_where_they_matter():

@@ -123,6 +123,15 @@ def test_a_periodic_chain_has_a_gain_and_a_centred_bias():
     assert solution.predict(1) == (0, None)
 
 
+def test_the_bias_where_the_likeliest_start_is_a_rare_well():
+    rising = np.where(np.arange(60) < 40, 0.375, 0.96875)  # a wide, shallow well beside a narrow, deep one
+    transitions = np.diag(rising[:-1], 1) + np.diag(1 - rising[1:], -1)
+    transitions += np.diag(1 - transitions.sum(axis=1))
+    solution = solve_average(chain_model(transitions, np.arange(60), 1))
+    earned = np.arange(60) + transitions @ solution.bias
+    assert_allclose(earned, solution.gain + solution.bias, rtol=1e-12, atol=1e-9)
+
+
 def test_average_reward_is_more_patient_than_any_discount():
     mdp = moves_model([[0, 1], [1, 0]], [[1, -1e9], [1.001, 0]], 0.9)
     assert_array_equal(solve_average(mdp).policy, [1, 0])
