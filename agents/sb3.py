@@ -79,6 +79,9 @@ class SB3Watcher(Watcher):
 
     def notify(self, agent: "Agent") -> bool:
         steps = [stream.last_step for stream in agent._streams if stream.last_step]
+        if not steps:  # the agent learns from a log
+            self.callback.update_locals({"dones": np.zeros(1, bool), "infos": [{}]})
+            return self.callback.on_step()
         actions, observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         space = agent.observation_space
         self.callback.update_locals(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agents.schedules import VISIT_COUNT, value_at
-from agents.td.learner import Learner, allowed, at, look
+from agents.td.learner import Learner, allowed, at, is_none, look
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats
 
@@ -21,6 +21,8 @@ def choose(learner: Learner, state: int) -> int:
     # The draw's place within its side of ε is uniform again, and picks among the actions or the ties.
     epsilon = _amount(learner, row)
     if uniform < epsilon:
+        if is_none(learner.masks):
+            return min(int(uniform / epsilon * learner.n_actions), learner.n_actions - 1)
         return _one_of(learner, state, row, -np.inf, uniform / epsilon)
     best, greedy, last_greedy = -np.inf, 0, 0
     for action in range(learner.n_actions):

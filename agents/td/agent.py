@@ -73,7 +73,7 @@ class CompiledAgent(Agent):
         shape = self._coder.n_features + 1, self._n_actions
         self._weights, self._choices, self._updates = np.zeros(shape), np.zeros(shape), np.zeros(shape)
         self._now = np.zeros(1, NOW)
-        self._borrowed_masks = np.ones((self._coder.n_states if self._borrows else 1, self._n_actions), bool)
+        self._borrowed_masks = np.ones((self._coder.n_states if self._borrows else 0, self._n_actions), bool)
         if initial_values is not None:
             self._start_from(as_numbers("initial_values", initial_values))
         self._mark_unavailable()
@@ -152,7 +152,7 @@ class CompiledAgent(Agent):
         return state
 
     def _new_learner(self) -> Learner:
-        masks = self._borrowed_masks if self._masks.table is None else self._masks.table
+        masks = self._borrowed_masks if self._borrows and self._streams[0].is_masked else self._masks.table
         return Learner(
             n_states=self._coder.n_states,
             n_actions=self._n_actions,
@@ -164,8 +164,7 @@ class CompiledAgent(Agent):
             weights=self._weights.ravel(),
             choices=self._choices.ravel(),
             updates=self._updates.ravel(),
-            masks=masks.ravel(),
-            mask_stride=self._n_actions if len(masks) > 1 else 0,
+            masks=None if masks is None else masks.ravel(),
             policy=np.empty(0),
             odds=np.empty(self._n_actions),
             now=self._now,
@@ -261,7 +260,6 @@ class CompiledAgent(Agent):
             weights=values.ravel(),
             choices=np.maximum(self._coder.read(batch, self._choices[:-1]), 0).ravel(),
             masks=np.ones(values.size, bool) if masks is None else masks.ravel(),
-            mask_stride=self._n_actions,
         )
         weigh_all(as_table, probabilities := np.empty(values.shape))
         return probabilities
@@ -295,7 +293,6 @@ class CompiledAgent(Agent):
 
     def _on_new_env(self) -> None:
         self._on_new_settings()
-        self._borrowed_masks |= not self._streams[0].is_masked
         self.weights[np.isneginf(self.weights)] = 0.0
         self._mark_unavailable()
 

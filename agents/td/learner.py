@@ -28,7 +28,7 @@ class Features(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """Arrays are flat, with `n_actions` entries a row."""
+    """Arrays are flat, with `n_actions` entries a row. What may be None costs nothing then: it compiles away."""
 
     n_states: int
     n_actions: int
@@ -40,8 +40,7 @@ class Learner(NamedTuple):
     weights: Floats  # a row for each feature, and a last one for `look`
     choices: Floats  # laid out like `weights`, and read in the same way: how often each action was taken
     updates: Floats  # how often each weight was updated
-    masks: Flags  # a row for each state, or one for all
-    mask_stride: int  # `n_actions` or 0
+    masks: Flags | None  # a row for each state
     policy: Floats  # a row for each state, where a policy is given
     odds: Floats  # one row, for `weigh`
     now: NDArray
@@ -86,8 +85,8 @@ def entry(features: Features | None, item: int) -> tuple[int, float]:
 
 
 @inline
-def is_table(features: Features | None) -> bool:
-    return features is None
+def is_none(value: Any) -> bool:
+    return value is None
 
 
 @inline
@@ -108,7 +107,7 @@ def estimate(learner: Learner, state: int, action: int) -> float:
 @inline
 def look(learner: Learner, state: int) -> int:
     """Where a state's row of action values starts in `weights`, and its row of counts in `choices`."""
-    if is_table(learner.features):
+    if is_none(learner.features):
         return state * learner.n_actions
     row = len(learner.weights) - learner.n_actions
     for action in range(learner.n_actions):
@@ -119,7 +118,14 @@ def look(learner: Learner, state: int) -> int:
 
 @inline
 def allowed(learner: Learner, state: int, action: int) -> bool:
-    return at(learner.masks, state * learner.mask_stride + action)
+    return _is_set(learner.masks, state * learner.n_actions + action)
+
+
+@inline
+def _is_set(masks: Flags | None, position: int) -> bool:
+    if masks is None:
+        return True
+    return at(masks, position)
 
 
 @inline

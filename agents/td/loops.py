@@ -38,32 +38,38 @@ def compile_rule(update: Update, *, acts_first: bool) -> Rule:
         """Take `steps` steps, or fill `history`. An action of -1 is yet to be chosen."""
         learner, memory = handle.value
         now, done = learner.now[0], progress[0]
-        while done["steps"] < steps and done["episodes"] < len(history):
-            if now["action"] < 0:
-                if now["state"] < 0:
-                    now["state"] = draw_start(sampler, rng.random())
-                now["action"] = choose(learner, now["state"])
-                done["total"], done["length"] = 0.0, 0
-            done["last_action"] = now["action"]
-            outcome = draw_outcome(sampler, nearest_pair(sampler, now["state"], now["action"]), rng.random())
+        state, action, length, total = now["state"], now["action"], done["length"], done["total"]
+        for taken in range(1, steps + 1):
+            if action < 0:
+                state = np.int64(draw_start(sampler, rng.random())) if state < 0 else state
+                action, length, total = choose(learner, state), 0, 0.0
+            outcome = np.uintp(draw_outcome(sampler, np.uintp(nearest_pair(sampler, state, action)), rng.random()))
             reward, terminated = sampler.rewards[outcome], sampler.terminated[outcome]
-            truncated = done["length"] + 1 >= done["limit"]
-            next_state = np.int64(sampler.next_states[outcome])
-            _react(update, acts_first, learner, memory, next_state, reward, terminated, truncated)
-            done["steps"] += 1
-            done["length"] += 1
-            done["total"] += reward
+            length, total, next_state = length + 1, total + reward, np.int64(sampler.next_states[outcome])
+            truncated = length >= done["limit"]
+            done["last_action"] = action
+            action = _react(
+                update, acts_first, learner, memory, state, action, next_state, reward, terminated, truncated
+            )
+            state, done["steps"] = next_state, taken
             if terminated or truncated:
                 episode = history[done["episodes"]]
-                episode["timesteps"], episode["returns"] = now["step"], done["total"]
-                episode["lengths"] = done["length"]
+                episode["timesteps"], episode["returns"], episode["lengths"] = now["step"], total, length
                 done["episodes"] += 1
-                now["state"], now["action"] = -1, -1
+                state = action = -1
+                if done["episodes"] == len(history):
+                    break
+        now["state"], now["action"], done["length"], done["total"] = state, action, length, total
 
     def react(handle: Any, next_state: int, reward: float, terminated: bool, truncated: bool) -> int:
         learner, memory = handle.value
         _check_state(learner, next_state)
-        return _react(update, acts_first, learner, memory, next_state, reward, terminated, truncated)
+        now = learner.now[0]
+        now["action"] = _react(
+            update, acts_first, learner, memory, now["state"], now["action"], next_state, reward, terminated, truncated
+        )
+        now["state"] = next_state
+        return now["action"]
 
     return Rule(update, kernel(run), kernel(react))
 
@@ -74,6 +80,8 @@ def _react(
     acts_first: bool,
     learner: Learner,
     memory: Any,
+    state: int,
+    action: int,
     next_state: Any,
     reward: float,
     terminated: bool,
@@ -81,7 +89,6 @@ def _react(
 ) -> int:
     """Learn from the outcome of the chosen action, and choose the next."""
     now, next_action = learner.now[0], 0
-    state, action = now["state"], now["action"]
     count_choice(learner, state, action)
     if acts_first and not terminated:
         next_action = choose(learner, next_state)
@@ -89,7 +96,6 @@ def _react(
     if not acts_first and not (terminated or truncated):
         next_action = choose(learner, next_state)
     now["step"] += 1
-    now["state"], now["action"] = next_state, next_action
     return next_action
 
 

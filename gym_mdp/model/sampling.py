@@ -60,7 +60,7 @@ def draw_start(sampler: Sampler, uniform: float) -> int:
 
 @inline
 def draw_outcome(sampler: Sampler, pair: int, uniform: float) -> int:
-    return pick(sampler.cumulative, sampler.outcome_starts[pair], sampler.outcome_starts[pair + 1], uniform)
+    return pick(sampler.cumulative, sampler.outcome_starts[pair], sampler.outcome_starts[np.uintp(pair + 1)], uniform)
 
 
 @inline
@@ -87,7 +87,7 @@ def pick(ascending: Any, first: int, end: int, target: float) -> int:
             low = middle + 1
     position = low
     while low < high:  # counting has no branch to mispredict
-        position += ascending[low] <= target
+        position += ascending[np.uintp(low)] <= target
         low += 1
     return position
 
