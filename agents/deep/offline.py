@@ -73,7 +73,7 @@ class OfflineAgent(RolloutAgent):
         """Actions as the memory keeps them."""
         space = self.action_space
         if (unknown := ~np.isin(actions, space.start + np.arange(space.n))).any():
-            raise ValueError(f"the action {actions[unknown][0]} is outside {space}")
+            raise ValueError(f"the action {actions[unknown][0]:g} is outside {space}")
         indices = actions.astype(np.int64) - space.start
         if masks is not None and not (allowed := masks[np.arange(len(masks)), indices]).all():
             raise ValueError(

@@ -41,7 +41,6 @@ class Explorer:
             choices=self.choices.ravel(),
             updates=np.empty(0),
             masks=self.masks.ravel(),
-            mask_stride=n_actions,
             policy=np.empty(0),
             odds=np.empty(n_actions),
             now=self.now,
