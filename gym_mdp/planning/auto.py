@@ -41,7 +41,7 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
     wanted = _FORCING * float(np.ptp(chain.rewards)) if large else 0.0
     for round_ in count():
         # Since the target always shrinks, this ends as exact policy iteration, which cannot cycle.
-        target, evaluated = min(0.7 * target, max(wanted, start.residual / 8)), False
+        target, evaluated = min(0.7 * target, max(wanted, 0.4 * start.residual)), False
         if may_sweep and large and round_ == 0:
             values, evaluated = relax(chain, values, target)
             if not evaluated and end_states(problem).any() and not start.values.any():

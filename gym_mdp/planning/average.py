@@ -13,13 +13,14 @@ from gym_mdp.planning.long_run import LongRun
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.problem import Problem, actions_of, best_pairs, check_model, problem_of
 from gym_mdp.planning.solution import ConvergenceError, policy_frame, state_indices
-from gym_mdp.planning.sweeps import pair_values
+from gym_mdp.planning.sweeps import greedy, pair_values
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FIRST_DISCOUNT = 1 - 1e-6
 _MAX_ROUNDS = 200  # from that start, a handful suffice
+_ACCURACY = 1e-6  # of the gain, at worst, relative to the largest reward
 _TIE = 1e-11  # relative differences below this are rounding
 
 
@@ -60,19 +61,19 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
     patient = Operator(problem._replace(gamma=_FIRST_DISCOUNT))
     rule = solve_discounted(patient, Search(auto, 0.01 * scale), np.zeros(mdp.n_states), None).rule
     seen: set[int] = set()
-    while (key := hash(rule.tobytes())) not in seen:  # only rounding can bring an earlier policy back
-        if len(seen) == _MAX_ROUNDS:
-            raise ConvergenceError("policies take so long to reach their long run that float64 cannot rank them")
+    while (key := hash(rule.tobytes())) not in seen and len(seen) < _MAX_ROUNDS:
         seen.add(key)
         run = LongRun(problem.select(rule))
-        gains = run.gain()
-        evaluated, bias = rule, run.bias(gains)
-        tie = _TIE * float(np.abs(run.chain.rewards).max())
-        rule = _improved(problem, rule, gains, bias, tie)
-    if np.ptp(gains) > 100 * tie:
+        gains, tie = run.gain(), _TIE * float(np.abs(run.chain.rewards).max())
+        evaluated, bias, uniform = rule, run.bias(gains), np.ptp(gains) <= 100 * tie
+        rule = _improved(problem, rule, np.zeros_like(gains) if uniform else gains, bias, tie)
+    if not uniform and len(seen) < _MAX_ROUNDS:
         extremes = int(gains.argmin()), int(gains.argmax())
         low, high = (f"{gains[s]:.6g} from state {mdp.state_labels[s]!r}" for s in extremes)
         raise ValueError(f"the gain differs between states: {low}, but {high}; solve with a discount instead")
+    # Only rounding brings an earlier policy back, and it may have been choosing between more than ties.
+    if not uniform or (greedy(problem, bias)[0] - bias - gains).max() > _ACCURACY * scale:
+        raise ConvergenceError("policies take so long to reach their long run that float64 cannot rank them")
     return AverageSolution(mdp, float(gains.max()), bias, actions_of(mdp, evaluated), len(seen))
 
 

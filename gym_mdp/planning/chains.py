@@ -13,7 +13,7 @@ from gym_mdp.planning.elimination import eliminate
 from gym_mdp.planning.krylov import krylov
 from gym_mdp.planning.orders import downstream_first
 from gym_mdp.planning.problem import Problem
-from gym_mdp.planning.sweeps import changes, pair_values
+from gym_mdp.planning.sweeps import pair_values, two_backups
 
 FEW_STATES = 64  # even a dense chain of this size is eliminated in no time
 _MOST_SWEEPS = 100
@@ -59,9 +59,7 @@ def relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
     """Plain sweeps. Where nothing ends, a constant residual has a closed form, so only its span has to shrink."""
     extrapolate, spread = not chain.leaky and chain.gamma < 1, np.inf
     while True:
-        previous = pair_values(chain, values)
-        values = pair_values(chain, previous)
-        least, greatest, size = changes(previous, values)
+        values, (least, greatest, size) = two_backups(chain, values)
         spread, earlier = (greatest - least) / 2 if extrapolate else max(greatest, -least), spread
         shift = (least + greatest) / 2 * chain.gamma / (1 - chain.gamma) if extrapolate else 0.0
         enough = max(target, chain.rounding(size + abs(shift)) / 2)

@@ -7,7 +7,7 @@ import numpy as np
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats, Indices
 from gym_mdp.planning.problem import Problem
-from gym_mdp.planning.threads import in_parts
+from gym_mdp.planning.threads import WORK_PER_THREAD, in_parts
 
 _ONE, _TWO, _THREE, _FOUR = map(np.uint64, (1, 2, 3, 4))  # unsigned indices need no check for negatives
 
@@ -17,6 +17,15 @@ def pair_values(problem: Problem, values: Floats) -> Floats:
     out = np.empty(len(problem.rewards))
     in_parts(look_ahead, len(out), problem.n_outcomes, problem, values, out)
     return out
+
+
+def two_backups(chain: Problem, values: Floats) -> tuple[Floats, tuple[float, float, float]]:
+    """B^π twice, and the `changes` of the second time."""
+    if chain.n_outcomes < WORK_PER_THREAD:  # one call from Python, not three
+        out = np.empty((2, len(values)))
+        return out[1], _two_backups(chain, values, out)
+    between = pair_values(chain, values)
+    return (out := pair_values(chain, between)), changes(between, out)
 
 
 def greedy(problem: Problem, values: Floats) -> tuple[Floats, Indices]:
@@ -95,6 +104,15 @@ def changes(old: Floats, new: Floats) -> tuple[float, float, float]:
         if not magnitude <= size:
             size = magnitude if change == change else np.inf
     return least, greatest, size
+
+
+@kernel
+def _two_backups(chain: Problem, values: Floats, out: Floats) -> tuple[float, float, float]:
+    for state in range(np.uint64(len(values))):
+        out[0, state] = backup(chain, values, state)
+    for state in range(np.uint64(len(values))):
+        out[1, state] = backup(chain, out[0], state)
+    return changes(out[0], out[1])
 
 
 @kernel

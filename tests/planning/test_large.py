@@ -21,7 +21,7 @@ from gym_mdp.planning.problem import problem_of
 FAMILIES = {
     "random": lambda: workloads.random_model(400),
     "grid": lambda: workloads.slippery_grid(40),
-    "inventory": lambda: workloads.inventory(150, 20),
+    "inventory": lambda: workloads.inventory(600, 20),
     "queue": lambda: workloads.queue(1000),
     "tandem": lambda: workloads.tandem_queues(45),
     "savings": lambda: workloads.savings(40),
