@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _FIRST_DISCOUNT = 1 - 1e-6
 _MAX_ROUNDS = 200  # from that start, a handful suffice
-_ACCURACY = 1e-6  # of the gain, at worst, relative to the largest reward
+_ACCURACY = 1e-6  # of the optimality equation, at worst, relative to the largest reward
 _TIE = 1e-11  # relative differences below this are rounding
 
 
@@ -72,7 +72,8 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
         low, high = (f"{gains[s]:.6g} from state {mdp.state_labels[s]!r}" for s in extremes)
         raise ValueError(f"the gain differs between states: {low}, but {high}; solve with a discount instead")
     # Only rounding brings an earlier policy back, and it may have been choosing between more than ties.
-    if not uniform or (greedy(problem, bias)[0] - bias - gains).max() > _ACCURACY * scale:
+    slack = _ACCURACY * scale + 16 * problem.rounding(np.abs(bias).max())
+    if not uniform or (greedy(problem, bias)[0] - bias - gains).max() > slack:
         raise ConvergenceError("policies take so long to reach their long run that float64 cannot rank them")
     return AverageSolution(mdp, float(gains.max()), bias, actions_of(mdp, evaluated), len(seen))
 
