@@ -22,7 +22,6 @@ from agents.stream import Step, Stream
 from agents.training import train
 from gym_mdp.archive import PathLike
 from gym_mdp.envs.inspection import discount_of
-from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import check_count, check_fraction
 
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-    class_only = classmethod  # type: ignore[assignment, misc]
 
 _PROBABILITY_DRAWS = 1_000
 
@@ -73,9 +71,7 @@ class Agent:
         env = open_env(env)
         self.observation_space: Any = env.observation_space
         self.action_space: Any = env.action_space
-        own_model = getattr(env, "mdp", None)
-        default_gamma = own_model.gamma if isinstance(own_model, TabularMDP) else discount_of(env)
-        self.gamma = default_gamma if gamma is None else gamma
+        self.gamma = discount_of(env) if gamma is None else gamma
         self.learning_rate = learning_rate
         self.seed = None if seed is None else check_count("seed", seed, minimum=0)
         self.verbose = verbose
@@ -161,7 +157,7 @@ class Agent:
         save_agent(self, path)
 
     @class_only
-    def load(cls, path: PathLike, env: EnvLike | None = None, **arguments: Any) -> Self:
+    def load(cls: Any, path: PathLike, env: EnvLike | None = None, **arguments: Any) -> Any:
         """Open a saved agent. It needs `env` only to learn more. `arguments` replace the saved ones."""
         return load_agent(cls, path, env, arguments)
 

@@ -84,10 +84,11 @@ class SB3Watcher(Watcher):
             return self.callback.on_step()
         actions, observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         space = agent.observation_space
+        batch: Any = create_empty_array(space, len(steps))
         self.callback.update_locals(
             {
                 "actions": np.array(actions),
-                "new_obs": concatenate(space, observations, create_empty_array(space, len(steps))),
+                "new_obs": concatenate(space, observations, batch),
                 "rewards": np.array(rewards),
                 "dones": np.logical_or(terminated, truncated),
                 "infos": list(infos),

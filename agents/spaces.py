@@ -79,7 +79,7 @@ class StateIndex:
         self.n_states: int = math.prod(self.sizes)
 
     def of_one(self, observation: Any) -> int:
-        digits = []
+        digits: list[int] = []
         for part, value in leaves(self.space, observation):
             digits += [value] if isinstance(part, Discrete) else np.ravel(value).tolist()
         state = 0

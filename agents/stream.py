@@ -1,12 +1,12 @@
 """An environment and the episode that an agent has under way in it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
-from gym_mdp.envs.inspection import follows_table, is_plain_table, time_limits, wrappers
+from gym_mdp.envs.inspection import follows_table, is_plain_table, own_model, time_limits, wrappers
 from gym_mdp.envs.tabular import TabularEnv
 from gym_mdp.model.table import Flags
 
@@ -14,7 +14,7 @@ from gym_mdp.model.table import Flags
 class Step(NamedTuple):
     action: Any
     observation: Any
-    reward: float
+    reward: SupportsFloat
     terminated: bool
     truncated: bool
     info: dict[str, Any]
@@ -37,7 +37,7 @@ class Stream:
         self.episode_return, self.length = 0.0, 0
         self.last_step: Step | None = None
         self.core: Any = env.unwrapped
-        self.limits = time_limits(env)
+        self.limits: list[Any] = time_limits(env)
         self._mask_owner = _mask_owner(env)
         self._is_table = follows_table(self.core)
         self._has_reset = False
@@ -66,11 +66,11 @@ class Stream:
     def model_masks(self) -> Flags | None:
         """The masks of all states, where they are those of our own model."""
         relabels = gym.ObservationWrapper, gym.ActionWrapper
-        own = self._mask_owner is self.core and isinstance(self.core, TabularEnv)
-        same_states = self.env.observation_space == self.core.observation_space
-        if own and same_states and not any(isinstance(wrapper, relabels) for wrapper in wrappers(self.env)):
-            return self.core.mdp.action_mask
-        return None
+        mdp = own_model(self.env)
+        if mdp is None or self._mask_owner is not self.core or any(isinstance(w, relabels) for w in wrappers(self.env)):
+            return None
+        spaces = gym.spaces.Discrete(mdp.n_states), gym.spaces.Discrete(mdp.n_actions)
+        return mdp.action_mask if (self.env.observation_space, self.env.action_space) == spaces else None
 
     def never_ends(self) -> bool:
         """Whether it is certain that no episode ends."""

@@ -27,10 +27,11 @@ def kernel(function: Function, **options: Any) -> Function:
 
     A kernel made by a factory may close over `inline` functions and flags, and gets a cache entry for each set.
     """
-    parts = [function, *filter(callable, (cell.cell_contents for cell in function.__closure__ or ()))]
+    parts: list[Any] = [function, *filter(callable, (cell.cell_contents for cell in function.__closure__ or ()))]
     names = "_".join(part.__name__ for part in parts)
     function.__qualname__ = f"{names}_{_fingerprint({__name__, *(part.__module__ for part in parts)}):08x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -41,7 +42,7 @@ def inline(function: Function) -> Function:
 
     Reference counting is off inside it, so it may neither allocate nor return an array.
     """
-    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+    return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
 
 
 def _fingerprint(modules: set[str]) -> int:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from agents.environments import EnvLike
 from agents.td.agent import CompiledAgent
 from agents.td.learner import Learner, Transition, checked
-from gym_mdp.envs.tabular import TabularEnv
+from gym_mdp.envs.inspection import own_model
 from gym_mdp.jit import inline
 from gym_mdp.model.assembly import assemble
 from gym_mdp.model.counts import estimate
@@ -79,8 +79,8 @@ class CountingAgent(CompiledAgent):
         states, actions = np.divmod(seen["pair"], self._n_actions)
         draft = estimate(states, actions, seen["next_state"], seen["reward"], seen["terminated"] > 0, seen["count"])
         options: dict[str, Any] = {"terminal_states": np.bincount(states, minlength=len(self.weights)) == 0}
-        if isinstance(core := self.env.unwrapped, TabularEnv) and core.mdp.action_mask.shape == self.weights.shape:
-            options |= {"state_labels": core.mdp.state_labels, "action_labels": core.mdp.action_labels}
+        if (truth := own_model(self.env)) and (truth.n_states, truth.n_actions) == self.weights.shape:
+            options |= {"state_labels": truth.state_labels, "action_labels": truth.action_labels}
         return assemble(draft, *self.weights.shape, gamma=self.gamma, **options)
 
     def _rule_setting(self) -> Any:

@@ -62,6 +62,7 @@ class ModelBased(CountingAgent):
     """
 
     known_after: int = setting(check_count)
+    _solved: tuple[int, Floats] | None  # the lifetime step of `q_values`, and their value
     _rule = compile_rule(back_up, acts_first=False)
     _defaults = Defaults(epsilon=0.1)
 
@@ -142,7 +143,7 @@ class ModelBased(CountingAgent):
 
     def _on_new_settings(self) -> None:
         super()._on_new_settings()
-        self._solved: tuple[int, Floats] | None = None
+        self._solved = None
 
     def _arrays(self) -> dict[str, Any]:
         return super()._arrays() | {"hopes": self._hopes}

@@ -41,9 +41,10 @@ def compile_rule(update: Update, *, acts_first: bool) -> Rule:
         state, action, length, total = now["state"], now["action"], done["length"], done["total"]
         for taken in range(1, steps + 1):
             if action < 0:
-                state = np.int64(draw_start(sampler, rng.random())) if state < 0 else state
+                state = draw_start(sampler, rng.random()) if state < 0 else state
                 action, length, total = choose(learner, state), 0, 0.0
-            outcome = np.uintp(draw_outcome(sampler, np.uintp(nearest_pair(sampler, state, action)), rng.random()))
+            pair: Any = np.uintp(nearest_pair(sampler, state, action))
+            outcome = np.uintp(draw_outcome(sampler, pair, rng.random()))
             reward, terminated = sampler.rewards[outcome], sampler.terminated[outcome]
             length, total, next_state = length + 1, total + reward, np.int64(sampler.next_states[outcome])
             truncated = length >= done["limit"]

@@ -37,9 +37,14 @@ def time_limit(env: gym.Env) -> int | None:
     return min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
 
 
+def own_model(env: gym.Env) -> TabularMDP | None:
+    """The model inside one of our environments, whatever its wrappers make of it."""
+    mdp = getattr(env.unwrapped, "mdp", None)
+    return mdp if isinstance(mdp, TabularMDP) else None
+
+
 def discount_of(env: gym.Env) -> float:
-    core = env.unwrapped
-    return core.mdp.gamma if isinstance(core, TabularEnv) else DEFAULT_GAMMA
+    return getattr(own_model(env), "gamma", DEFAULT_GAMMA)
 
 
 def follows_table(core: gym.Env) -> bool:
