@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from agents.deep.critic import Critic, value_loss
 from agents.deep.memory import Batch
-from agents.deep.optimizer import Adam
 from agents.deep.policies import PolicyAgent, policy_loss
 from agents.environments import EnvLike
 from agents.schedules import check_amount
@@ -49,13 +48,13 @@ class ActorCritic(CriticAgent):
     n_steps: int = setting(check_count)
     gae_lambda: float = setting(check_fraction)
     ent_coef: float = setting(check_amount)
-    _table_rate, _network_rate = 0.03, 1e-3
+    _table_rate, _network_rate = 0.02, 7e-4
 
     def __init__(
         self,
         env: EnvLike,
         *,
-        n_steps: int = 32,
+        n_steps: int = 16,
         gae_lambda: float = 0.8,
         ent_coef: float = 0.0,
         n_envs: int = 1,
@@ -65,8 +64,7 @@ class ActorCritic(CriticAgent):
         self._go_parallel(n_envs, compile)
         super().__init__(env, **common)
         self.n_steps, self.gae_lambda, self.ent_coef = n_steps, gae_lambda, ent_coef
-        networks = nn.ModuleList([self._policy, self._critic.network])
-        self._optimizer = Adam(networks, actor_critic_loss, self._max_grad_norm, self._compiles)
+        self._optimizer = self._new_optimizer(nn.ModuleList([self._policy, self._critic.network]), actor_critic_loss)
 
     def _after_round(self, n_ended: int) -> None:
         if self._memory.n_added >= self.n_steps * self.n_envs:

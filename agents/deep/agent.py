@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from agents.environments import EnvLike
 from agents.saving import restore_array
 from agents.schedules import Schedule, VisitCount, check_schedule, curve_of, value_at
 from agents.settings import setting
+from gym_mdp.model.validation import check_choice
 
 _HIDDEN = 64, 64
 _SMALL_NETWORK = 500_000  # multiplications for each observation; below this, threads and a GPU only add delay
@@ -28,6 +29,11 @@ def check_learning_rate(name: str, schedule: Any) -> Schedule:
     if isinstance(schedule, VisitCount):
         raise ValueError(f"{name}: a network's weights have no visits to count; use a number, Linear or Exponential")
     return check_schedule(name, schedule)
+
+
+def one_of(*choices: Any) -> Any:
+    """A `setting` with these values."""
+    return setting(partial(check_choice, choices=choices))
 
 
 class TorchAgent(Agent):
@@ -65,7 +71,7 @@ class TorchAgent(Agent):
         if network is not None and net_arch is not None and len(self._parts) == 1:
             raise ValueError("give either your own network or net_arch, not both")
         if net_arch is None:
-            net_arch = () if self._prefers_table and self._encoder.is_index else _HIDDEN
+            net_arch = () if self._prefers_table and self._encoder.is_index and network is None else _HIDDEN
         self._widths = check_net_arch(net_arch, self._parts)
         self._activation_name = check_activation(activation_fn or self._activation)
         n_outputs = self._count_outputs()

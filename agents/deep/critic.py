@@ -46,7 +46,7 @@ class Critic:
         """Σₖ (γλ)ᵏ δₜ₊ₖ up to the end of the episode or of the records, and V(sₜ). A time limit still bootstraps."""
         both = self.values(np.concatenate([records["inputs"], records["next_inputs"]]))
         here, ahead = both[: len(records)], both[len(records) :]
-        errors = records["rewards"] + gamma * (records["continues"] * ahead) - here
+        errors = records["rewards"] + gamma * records["continues"] * ahead - here
         return sums_ahead(records, errors, gamma * lam), here
 
 

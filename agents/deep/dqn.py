@@ -5,6 +5,7 @@ The error is squared, since Huber's loss would not find the mean of a skewed rew
 """
 
 import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,15 +13,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from agents.deep.agent import one_of
+from agents.deep.networks import Adapter, Network
 from agents.deep.optimizer import Adam
 from agents.deep.rollouts import RolloutAgent
 from agents.deep.values import ValueAgent
 from agents.environments import EnvLike
 from agents.exploration import EpsilonGreedy
-from agents.schedules import Exponential, Linear
+from agents.schedules import Exponential, Linear, Schedule
 from agents.settings import setting
 from gym_mdp.model.table import Flags
-from gym_mdp.model.validation import check_choice, check_count, check_fraction
+from gym_mdp.model.validation import check_count, check_fraction
 
 
 class Transitions(NamedTuple):
@@ -46,14 +49,14 @@ def td_loss(network: nn.Module, target: nn.Module, batch: Transitions, double: b
 class ReplayAgent(RolloutAgent, ValueAgent):
     """Regresses Q on the targets of a frozen copy, over random batches from its memory."""
 
+    double: bool = one_of(False, True)
     batch_size: int = setting(check_count)
     target_update_interval: int = setting(check_count)
     _activation, _prefers_table = "ReLU", False
 
     def __init__(self, env: EnvLike, *, double: bool, batch_size: int, interval: int, **common: Any) -> None:
         super().__init__(env, **common)
-        self.double = check_choice("double", double, (False, True))
-        self.batch_size, self.target_update_interval = batch_size, interval
+        self.double, self.batch_size, self.target_update_interval = double, batch_size, interval
         self._target = copy.deepcopy(self._body).requires_grad_(False)
         self._optimizer = Adam(self._body, td_loss, self._max_grad_norm, self._compiles)
 
@@ -66,7 +69,7 @@ class ReplayAgent(RolloutAgent, ValueAgent):
             self._tensor(records["inputs"]),
             self._tensor(records["actions"][:, None]),
             self._tensor(records["rewards"][:, None], self._float),
-            self._tensor(records["continues"][:, None].astype(self._float) * self.gamma),
+            self._tensor(records["continues"][:, None] * self.gamma, self._float),
             self._tensor(records["next_inputs"]),
             self._mask(records["next_masks"]),
         )
@@ -86,6 +89,7 @@ class DQN(ReplayAgent):
     The target network moves the share `tau` of the way to Q every `target_update_interval` steps.
     """
 
+    learning_starts: int = setting(partial(check_count, minimum=0))
     train_freq: int = setting(check_count)
     gradient_steps: int = setting(check_count)
     tau: float = setting(check_fraction)
@@ -111,9 +115,12 @@ class DQN(ReplayAgent):
         self._go_parallel(n_envs, compile)
         self.buffer_size = self._capacity = check_count("buffer_size", buffer_size)
         super().__init__(env, double=double, batch_size=batch_size, interval=target_update_interval, **common)
-        self.learning_starts = check_count("learning_starts", learning_starts, minimum=0)
         self.train_freq = max(1, 4 // self.n_envs) if train_freq is None else train_freq
-        self.gradient_steps, self.tau = gradient_steps, tau
+        self.learning_starts, self.gradient_steps, self.tau = learning_starts, gradient_steps, tau
+
+    def _default_rate(self, body: Network | Adapter) -> Schedule:
+        """Raw numbers need larger steps than categories, for longer, before the network tells states apart."""
+        return Linear(5e-3, 1e-4, 100_000) if self._encoder.n_numbers else super()._default_rate(body)
 
     def _after_round(self, n_ended: int) -> None:
         step = self.lifetime_steps

@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agents.deep.actor_critic import CriticAgent
-from agents.deep.agent import check_learning_rate
+from agents.deep.agent import check_learning_rate, one_of
 from agents.deep.critic import Critic, value_loss
 from agents.deep.optimizer import Adam
 from agents.environments import EnvLike
-from agents.schedules import Schedule, check_amount, curve_of, value_at
+from agents.schedules import Exponential, Schedule, check_amount, curve_of, value_at
 from agents.settings import setting
 from gym_mdp.model.table import Floats
-from gym_mdp.model.validation import check_choice, check_count
+from gym_mdp.model.validation import check_count
 
 
 class EpisodicAgent(CriticAgent):
@@ -22,7 +22,7 @@ class EpisodicAgent(CriticAgent):
     episodes_per_update: int = setting(check_count)
     value_steps: int = setting(check_count)
     value_learning_rate: Schedule = setting(check_learning_rate)
-    _table_rate, _network_rate = 0.05, 2e-3
+    _table_rate, _network_rate = Exponential(0.08, 0.008, 300_000), Exponential(2e-3, 2e-4, 300_000)
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class EpisodicAgent(CriticAgent):
         self.episodes_per_update, self.value_steps = episodes_per_update, value_steps
         usual = 0.02 if self._critic.network.is_table else 2e-3
         self.value_learning_rate = usual if value_learning_rate is None else value_learning_rate
-        self._value_optimizer = Adam(self._critic.network, value_loss, self._max_grad_norm, compile=False)
+        self._value_optimizer = self._new_optimizer(self._critic.network, value_loss)
 
     def _learn_from(self, records: NDArray) -> None:
         raise NotImplementedError
@@ -81,11 +81,12 @@ class VanillaPolicyGradient(EpisodicAgent):
     γᵗ of the true gradient, as is usual; `Reinforce` keeps it.
     """
 
+    value_target: str = one_of("return", "td")
     ent_coef: float = setting(check_amount)
 
     def __init__(self, env: EnvLike, *, value_target: str = "return", ent_coef: float = 0.0, **common: Any) -> None:
         super().__init__(env, **common)
-        self.value_target, self.ent_coef = check_choice("value_target", value_target, ("return", "td")), ent_coef
+        self.value_target, self.ent_coef = value_target, ent_coef
 
     def _learn_from(self, records: NDArray) -> None:
         advantages, values = self._critic.advantages(records, self.gamma, 1.0)

@@ -33,7 +33,7 @@ def record_type(encoder: Encoder, action_space: Any) -> np.dtype:
         "rewards": np.float64,
         "next_inputs": inputs,
         "next_masks": masks,
-        "continues": np.float32,  # 0 on termination, and otherwise 1
+        "continues": np.float64,  # 0 on termination, and otherwise 1
         "ends": bool,
         "streams": np.int32,
     }

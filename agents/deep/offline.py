@@ -110,13 +110,12 @@ def _batch_of(space: Any, field: str, column: NDArray) -> Any:
 class FittedQIteration(OfflineAgent, ReplayAgent):
     """Each iteration regresses Q on r + γ max Q_old(s',·), by `target_update_interval` gradient steps.
 
-    `transitions` is a DataFrame or CSV file, such as `simulate` gives. Without it, the agent logs random actions.
+    `transitions` is a DataFrame or CSV file, such as `simulate` gives. Without it, the agent explores and logs its own.
     On `Discrete` observations, an action that the log never tries in a state that it visits counts as unavailable.
     """
 
     _default_steps = 10_000
     _table_rate, _network_rate = Exponential(0.1, 0.002, _default_steps), Exponential(3e-3, 1e-4, _default_steps)
-    _default_exploration = EpsilonGreedy(1.0)
 
     def __init__(
         self,
@@ -189,7 +188,7 @@ class BehaviorCloning(OfflineAgent, PolicyAgent):
         super().__init__(env, **common)
         self.batch_size = batch_size
         is_expert = callable(getattr(demonstrations, "predict", demonstrations))
-        self._expert = demonstrations if is_expert else None
+        self._expert: Any = demonstrations if is_expert else None
         if demonstrations is not None and not is_expert:
             self._take_log(demonstrations, ("state", "action"))
         self._arguments.pop("demonstrations", None)

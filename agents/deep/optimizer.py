@@ -14,7 +14,7 @@ from agents.base import DivergenceError
 from agents.deep.networks import trainable
 
 _LARGEST = 1e18  # its square still fits a float32
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False}
+_ADAM: dict[str, Any] = {"eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False, "fused": True}
 
 Loss = Callable[..., Tensor]  # a pure function of a network and a batch
 
@@ -25,7 +25,10 @@ class Adam:
     The class `torch.optim.Adam` takes a second to import, and more per step than a small network's backward pass.
     """
 
-    def __init__(self, network: nn.Module, loss: Loss, max_grad_norm: float | None, compile: bool) -> None:
+    def __init__(
+        self, network: nn.Module, loss: Loss, max_grad_norm: float | None, compile: bool = False, beta2: float = 0.999
+    ) -> None:
+        self.settings = _ADAM | {"beta1": 0.9, "beta2": beta2}
         self.objective, self.max_grad_norm, self.compile = _Objective(network, loss), max_grad_norm, compile
         self.weights = trainable(network)
         self.means = torch.zeros_like(flatten([weight.detach() for weight in self.weights]))
@@ -67,8 +70,7 @@ class Adam:
         length = checked(gradient.dot(gradient).item() ** 0.5, "gradient")
         if self.max_grad_norm and length > self.max_grad_norm:
             gradient = gradient * (self.max_grad_norm / length)
-        moments = [means], [squares], []
-        adam([change], [gradient], *moments, [self.count], fused=True, lr=learning_rate, maximize=False, **_ADAM)
+        adam([change], [gradient], [means], [squares], [], [self.count], lr=learning_rate, **self.settings)
 
     @cached_property
     def _change(self) -> tuple[Tensor, list[Tensor]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from agents.deep.memory import Batch
-from agents.deep.optimizer import Adam, checked
+from agents.deep.optimizer import Adam, Loss, checked
 from agents.deep.rollouts import RolloutAgent
 from agents.environments import EnvLike
 from agents.masks import best_allowed
@@ -101,7 +101,7 @@ class PolicyAgent(RolloutAgent):
         self._policy: Policy = (
             Softmax(self._body, self.action_space) if self._is_discrete else self._gaussian(log_std_init)
         )
-        self._optimizer = Adam(self._policy, policy_loss, self._max_grad_norm, self._compiles)
+        self._optimizer = self._new_optimizer(self._policy, policy_loss)
         if initial_policy is not None:
             self._start_from(initial_policy)
 
@@ -126,12 +126,16 @@ class PolicyAgent(RolloutAgent):
     def _is_discrete(self) -> bool:
         return isinstance(self.action_space, Discrete)
 
+    def _new_optimizer(self, network: nn.Module, loss: Loss) -> Adam:
+        """Gradients shrink as a policy improves, so Adam must soon forget how large they were."""
+        return Adam(network, loss, self._max_grad_norm, self._compiles, beta2=0.99)
+
     def _gaussian(self, log_std_init: float) -> Gaussian:
         return Gaussian(self._body, self.action_space, check_finite("log_std_init", log_std_init)).to(self.device)
 
     def _count_outputs(self) -> int:
         space = self.action_space
-        if not (self._is_discrete or (isinstance(space, Box) and space.dtype.kind == "f")):  # type: ignore[union-attr]
+        if not (self._is_discrete or (isinstance(space, Box) and space.dtype.kind == "f")):
             raise ValueError(f"{type(self).__name__} needs Discrete actions or a Box of floats, not {space}")
         return int(space.n) if self._is_discrete else space.low.size
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from agents.deep.agent import one_of
 from agents.deep.critic import Critic, sums_ahead
 from agents.deep.episodic import EpisodicAgent
 from agents.deep.memory import Memory
@@ -23,12 +24,11 @@ from agents.environments import EnvLike, NoEnv
 from agents.spaces import MAX_TABLE_SIZE
 from agents.stream import Stream
 from gym_mdp.model.table import Floats, Integers
-from gym_mdp.model.validation import check_choice, check_count
+from gym_mdp.model.validation import check_count
 
-BASELINES = None, "mean", "optimal", "value"
 _SIDE_BY_SIDE = 32  # environments that `gradient_samples` steps
 _CHUNK_EPISODES, _CHUNK_ENTRIES = 2048, 2**23  # how much of its work it holds at once
-_WARM_UP_EPISODES, _WARM_UP_STEPS = 128, 200  # to fit its value baseline
+_WARM_UP_EPISODES, _WARM_UP_ROWS, _WARM_UP_STEPS = 256, 2048, 200  # to fit its value baseline
 
 
 class Reinforce(EpisodicAgent):
@@ -39,12 +39,14 @@ class Reinforce(EpisodicAgent):
     - `"value"`: V(sₜ), as fitted to earlier batches.
     """
 
+    baseline: str | None = one_of(None, "mean", "optimal", "value")
+    reward_to_go: bool = one_of(False, True)
+
     def __init__(
         self, env: EnvLike, *, baseline: str | None = "value", reward_to_go: bool = True, **common: Any
     ) -> None:
         super().__init__(env, **common)
-        self.baseline = check_choice("baseline", baseline, BASELINES)
-        self.reward_to_go = check_choice("reward_to_go", reward_to_go, (False, True))
+        self.baseline, self.reward_to_go = baseline, reward_to_go
 
     def gradient_samples(self, n: int) -> Floats:
         """`n` independent estimates of the gradient, each from `episodes_per_update` fresh episodes.
@@ -65,7 +67,8 @@ class Reinforce(EpisodicAgent):
             critic, optimizer = copy.deepcopy((self._critic, self._value_optimizer))
             if self.baseline == "value":
                 records = self._play(envs, _WARM_UP_EPISODES)
-                self._fit_values(critic, optimizer, records, self._returns(records), _WARM_UP_STEPS)
+                some = self._predict_rng.permutation(len(records))[:_WARM_UP_ROWS]
+                self._fit_values(critic, optimizer, records[some], self._returns(records)[some], _WARM_UP_STEPS)
             for first in range(0, n, chunk):
                 records = self._play(envs, min(chunk, n - first) * per_batch)
                 weights = self._step_weights(records, per_batch, critic)
@@ -96,7 +99,7 @@ class Reinforce(EpisodicAgent):
             weights -= discounts * critic.values(records["inputs"])
         elif self.baseline == "mean":
             shares = discounts if self.reward_to_go else 1.0 * records["ends"]
-            totals = np.bincount(episodes, shares * returns), np.bincount(episodes, shares)
+            totals: tuple[NDArray, NDArray] = np.bincount(episodes, shares * returns), np.bincount(episodes, shares)
             weights -= factors * _ratio_of_others(*totals, per_batch)[episodes]
         elif self.baseline == "optimal":
             scores, estimates = self._scores(records, factors, episodes), self._scores(records, weights, episodes)

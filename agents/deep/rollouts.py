@@ -50,7 +50,7 @@ def rounds(
             if is_masked:
                 mask[:] = next_mask
             stream.observation = observation
-            stream.last_step = Step(actions[index], observation, reward, terminated, truncated, info)
+            stream.last_step = Step(actions[index], observation, float(reward), terminated, truncated, info)
             stream.episode_return += float(reward)
             stream.length += 1
             if ends:

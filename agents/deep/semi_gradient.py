@@ -16,7 +16,8 @@ from agents.deep.networks import Adapter, Network, trainable
 from agents.deep.optimizer import checked, gradients_of
 from agents.deep.values import ValueAgent
 from agents.environments import EnvLike
-from agents.schedules import Schedule
+from agents.exploration import EpsilonGreedy
+from agents.schedules import Linear, Schedule
 from agents.settings import setting
 from agents.spaces import as_batch
 from gym_mdp.model.table import Flags
@@ -29,7 +30,7 @@ class SemiGradientAgent(ValueAgent):
     lam: float = setting(check_fraction)
     n_steps = 1
     _is_on_policy: ClassVar[bool]
-    _table_rate, _network_rate = 0.1, 0.003
+    _table_rate, _network_rate = 0.05, 0.003
 
     def __init__(self, env: EnvLike, *, lam: float = 0.0, **common: Any) -> None:
         self.lam = lam
@@ -159,6 +160,7 @@ class SemiGradientSarsa(SemiGradientAgent):
     """Y = r + γ Q(s',a'), for the action that it takes next. `n_steps` puts more rewards in Y; `lam` adds traces."""
 
     _is_on_policy = True
+    _default_exploration = EpsilonGreedy(Linear(0.3, 0.1, 20_000))  # its values include the cost of exploring
 
     def __init__(self, env: EnvLike, *, n_steps: int = 1, **common: Any) -> None:
         super().__init__(env, **common)

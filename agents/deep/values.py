@@ -110,7 +110,7 @@ class ValueAgent(TorchAgent):
 
     def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
         values = self._read(batch)
-        explorer = Explorer(*values.shape, self.exploration, self._predict_rng)
+        explorer = Explorer(len(values), self._n_actions, self.exploration, self._predict_rng)
         self._show(explorer, self._encoder.batch(batch), values, masks, self.lifetime_steps)
         weigh_all(explorer.learner, probabilities := np.empty(values.shape))
         return probabilities
