@@ -36,7 +36,7 @@ def main(quick: bool = False):
         best[symbol] = choices[errors.min(axis=1).argmin()]
         print(f"The least error, {errors.min():.3f}, is at {symbol} = {best[symbol]}.")
         ax.plot(rates, errors.T, label=[f"{symbol} = {choice}" for choice in choices])
-        ax.set(xlabel="step size α", ylim=(0.2, 0.56))
+        ax.set(xlabel="step size α", ylim=(0.17, 0.56))
         ax.legend(ncols=3, loc="lower center")
     axes[0].set_ylabel("error over the first 10 episodes")
     Path("results").mkdir(exist_ok=True)

@@ -63,6 +63,23 @@ def weigh(learner: Learner, state: int, row: int) -> None:
         odds[action] = greedy_share * odds[action] + random_share * allowed(learner, state, action)
 
 
+@inline
+def expected_value(learner: Learner, state: int) -> float:
+    """Σₐ π(a|s) Q(s,a), for the way in which the learner acts."""
+    row, total = look(learner, state), 0.0
+    if learner.strategy != EPSILON_GREEDY:
+        weigh(learner, state, row)
+        for action in range(learner.n_actions):
+            total += learner.odds[action] * learner.weights[row + action] if learner.odds[action] else 0.0
+        return total
+    best, count, epsilon = -np.inf, 0, _amount(learner, row)
+    for action in range(learner.n_actions):
+        if allowed(learner, state, action):
+            value = at(learner.weights, row + action)
+            best, total, count = value if value > best else best, total + value, count + 1
+    return (1 - epsilon) * best + epsilon / count * total
+
+
 @kernel
 def weigh_all(learner: Learner, probabilities: Floats) -> None:
     for state in range(learner.n_states):

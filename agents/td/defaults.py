@@ -7,7 +7,7 @@ from agents.schedules import Schedule, VisitCount
 
 @dataclass(frozen=True)
 class Defaults:
-    """These suit a target that holds still: an off-policy rule's, or that of a given policy."""
+    """These suit the off-policy rules."""
 
     learning_rate: VisitCount = VisitCount(scale=50, power=0.8)  # noqa: RUF009 (it is frozen)
     epsilon: Schedule = VisitCount(scale=1000, power=1, minimum=0.1)  # noqa: RUF009
@@ -21,5 +21,7 @@ class Defaults:
 ON_POLICY = Defaults(VisitCount(scale=10, power=0.55, start=0.5), VisitCount(scale=10_000, power=0.8, start=0.2))
 # Longer returns are noisier.
 LONG_RETURNS = replace(ON_POLICY, learning_rate=VisitCount(scale=100, power=0.7, start=0.1))
+# A given policy's values hold still, so averaging sets in sooner.
+PREDICTION = Defaults(VisitCount(scale=20, power=0.9))
 # Each tile serves many states, and visits to all of them count.
 TILES = Defaults(VisitCount(scale=1000, power=0.5, start=0.5), VisitCount(scale=1000, power=1, start=0.2))

@@ -9,7 +9,7 @@ from agents.environments import EnvLike
 from agents.spaces import as_batch, unbatch
 from agents.td.acting import GIVEN_POLICY
 from agents.td.agent import CompiledAgent
-from agents.td.defaults import ON_POLICY, Defaults
+from agents.td.defaults import ON_POLICY, PREDICTION
 from agents.td.features import TileCoder
 from agents.td.learner import Learner
 from gym_mdp.model.table import Flags, Floats
@@ -30,7 +30,7 @@ class OnPolicyAgent(CompiledAgent):
             raise ValueError("a given policy is followed as it is, so leave exploration out")
         self._policy = policy
         if policy is not None:
-            self._defaults = Defaults()  # the target holds still
+            self._defaults = PREDICTION
         super().__init__(env, **common)
         if policy is None:
             return

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.environments import EnvLike
-from agents.td.acting import weigh
+from agents.td.acting import expected_value
 from agents.td.agent import CompiledAgent
 from agents.td.learner import (
     Learner,
@@ -16,12 +16,10 @@ from agents.td.learner import (
     active,
     add,
     allowed,
-    at,
     best_value,
     checked,
     entry,
     estimate,
-    look,
     move_towards,
     read,
     step_size,
@@ -46,13 +44,7 @@ def sarsa(learner: Learner, memory: None, step: Transition) -> float:
 
 @inline
 def expected_sarsa(learner: Learner, memory: None, step: Transition) -> float:
-    ahead = 0.0
-    if not step.terminated:
-        row = look(learner, step.next_state)
-        weigh(learner, step.next_state, row)
-        for action in range(learner.n_actions):
-            if at(learner.odds, action) > 0:
-                ahead += at(learner.odds, action) * at(learner.weights, row + action)
+    ahead = 0.0 if step.terminated else expected_value(learner, step.next_state)
     return move_towards(learner, step.state, step.action, step.reward + learner.gamma * ahead)
 
 
