@@ -16,6 +16,7 @@ from gym_mdp import TabularMDP, evaluate, solve
 
 TOLERANCE = 1e-6
 TARGETS = dict.fromkeys(WORKLOADS, 3) | {"grid-300": 20} | dict.fromkeys(OTHER_FAMILIES, 2)
+REPEATS = 20  # for each side, or as many as start within a second
 FIRST_TIME_OUT = 25  # seconds; later peers get a multiple of the best so far
 
 
@@ -36,7 +37,7 @@ def compare(name, transitions, rewards, gamma):
     assert np.abs(solution.values - truth).max() < TOLERANCE
 
     peers = {}
-    for solvers, repeats in (quantecon_solvers, 5), (mdpsolver_solvers, 1):  # mdpsolver remembers its answer
+    for solvers, repeats in (quantecon_solvers, REPEATS), (mdpsolver_solvers, 1):  # mdpsolver remembers its answer
         for label, solver in solvers(transitions, rewards, gamma).items():
             time_out = min(FIRST_TIME_OUT, 0.3 + 1.2 * min(peers.values(), default=np.inf))
             peers[label] = peer_seconds(solver, truth, time_out, repeats)
@@ -53,9 +54,9 @@ def compare(name, transitions, rewards, gamma):
     report(f"  build / QuantEcon's build and solve {name}", building / theirs, at_most=1, detail=detail)
 
 
-def first_use_seconds(build, use, repeats=5):
-    times = []
-    for _ in range(repeats):
+def first_use_seconds(build, use):
+    times, deadline = [], time.perf_counter() + 1
+    while len(times) < REPEATS and time.perf_counter() < deadline:
         mdp = build()
         start = time.perf_counter()
         use(mdp)
