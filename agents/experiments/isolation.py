@@ -1,11 +1,14 @@
 """Keeps what a process shares (global generators, threads, compile time) out of a run's result."""
 
+import importlib.util
 import random
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba.core.event import TimingListener, install_listener
@@ -25,6 +28,18 @@ def borrowed_generators(seed: int) -> Iterator[None]:
             restore.callback(torch.set_rng_state, torch.get_rng_state())
             torch.default_generator.manual_seed(seed)
         yield
+
+
+@cache
+def keep_dask_off_the_global_generator() -> None:
+    """A Dask worker's own threads draw from `random` in the middle of runs, so they get a copy of that module."""
+    spec: Any = importlib.util.find_spec("random")
+    spec.loader.exec_module(private := importlib.util.module_from_spec(spec))
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("dask.", "distributed.", "tornado.")):
+            for attribute, replacement in ("random", private), ("randint", private.randint):
+                if vars(module).get(attribute) in (random, random.randint):
+                    setattr(module, attribute, replacement)
 
 
 @contextmanager

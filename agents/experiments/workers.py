@@ -14,7 +14,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from agents.experiments.isolation import one_run_at_a_time
+from agents.experiments.isolation import keep_dask_off_the_global_generator, one_run_at_a_time
 from agents.experiments.parcels import Parcels, pack, unpack
 from agents.experiments.runs import Failure, Job, Run, Trial
 
@@ -89,7 +89,7 @@ def _on_cluster(jobs: list[Job], parcels: Parcels, cluster: Any) -> Outcomes:
         # Dask advises scattering large data, but only a task's result is made again when its worker is lost.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             sent = {labels: client.submit(bytes, parcel, pure=False) for labels, parcel in parcels.items()}
-        futures = client.map(_run, jobs, [sent[job[:2]] for job in jobs], pure=False)
+        futures = client.map(_run_on_dask, jobs, [sent[job[:2]] for job in jobs], pure=False)
         waiting = dict(zip(futures, jobs, strict=True))
         cleanup.callback(lambda: client.cancel(list(waiting)))
         for future, result in as_completed(futures, loop=client.loop, with_results=True, raise_errors=False):
@@ -105,12 +105,17 @@ def _on_cluster(jobs: list[Job], parcels: Parcels, cluster: Any) -> Outcomes:
 
 
 def _run(job: Job, parcel: bytes) -> tuple[Job, Run | Failure]:
+    try:
+        trial = unpack(parcel)
+    except Exception as error:  # such as a package that this machine lacks
+        return job, Failure.of(error)
+    return job, trial.run(job.seed)
+
+
+def _run_on_dask(job: Job, parcel: bytes) -> tuple[Job, Run | Failure]:
     with one_run_at_a_time:  # imports included: another thread would see half of torch
-        try:
-            trial = unpack(parcel)
-        except Exception as error:  # such as a package that this machine lacks
-            return job, Failure.of(error)
-        return job, trial.run(job.seed)
+        keep_dask_off_the_global_generator()
+        return _run(job, parcel)
 
 
 def _prepare_worker(parent: int) -> None:

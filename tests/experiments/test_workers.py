@@ -1,5 +1,6 @@
 import importlib
 import os
+import random
 import signal
 import sys
 import threading
@@ -57,6 +58,17 @@ def test_a_cluster_gives_the_serial_scores(mixed, cluster):
     on_cluster = comparison(cluster=cluster.scheduler_address)
     assert_same_scores(on_cluster, serial)
     assert on_cluster.failures["error"].equals(serial.failures["error"])
+
+
+def test_dask_leaves_the_global_generator_to_the_run(cluster):
+    def factory(env, seed):
+        from dask.sizeof import sizeof
+
+        sizeof(list(range(100)))  # it samples the list, and a worker calls it whenever another task has ended
+        assert random.getstate() == random.Random(seed).getstate()
+        return Fixed(env)
+
+    assert small(factory, cluster=cluster.scheduler_address).failures.empty
 
 
 def test_a_killed_process_loses_nothing(tmp_path):
