@@ -89,7 +89,7 @@ class Stream:
 
     def resume(self) -> bool:
         """Return whether the episode under way, if there is one, can go on."""
-        in_step = self._has_reset and all(limit._elapsed_steps == self.length for limit in self.limits)
+        in_step = self._has_reset and not (self.running and any(t._elapsed_steps != self.length for t in self.limits))
         bookmark, self._bookmark = self._bookmark, None
         if bookmark is None or not self._is_table:
             return in_step

@@ -18,7 +18,7 @@ class Defaults:
 
 
 # On-policy values include the cost of exploring, so ε starts low and fades, and old experience must be forgotten.
-ON_POLICY = Defaults(VisitCount(scale=10, power=0.55, start=0.5), VisitCount(scale=10_000, power=0.8, start=0.2))
+ON_POLICY = Defaults(VisitCount(scale=10, power=0.55, start=0.5), VisitCount(scale=20_000, power=1, start=0.2))
 # Longer returns are noisier.
 LONG_RETURNS = replace(ON_POLICY, learning_rate=VisitCount(scale=100, power=0.7, start=0.1))
 # A given policy's values hold still, so averaging sets in sooner.
