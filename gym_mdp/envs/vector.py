@@ -35,8 +35,10 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         self._ended = np.zeros(self.num_envs, bool)
         self._started = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Integers, dict]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Integers, dict]:
         """`options["state"]` is one start for all, or a list of one for each. `options["reset_mask"]` picks copies."""
+        if isinstance(seed, list | tuple | np.ndarray):  # one for each copy, as Gymnasium's own take
+            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
         super().reset(seed=seed)
         options = options or {}
         chosen = np.asarray(options.get("reset_mask", self._everyone()))
@@ -127,14 +129,19 @@ def _step(
     terminated: Flags,
     replaced: Flags,
 ) -> None:
+    """In three short loops, so that the copies wait for a large table's memory together."""
+    pairs, outcomes = np.empty_like(states), np.empty_like(states)
     for copy in range(len(states)):
-        if not acting[copy]:
+        pairs[copy] = nearest_pair(sampler, states[copy], actions[copy])
+        replaced[copy] = acting[copy] & (sampler.actions[pairs[copy]] != actions[copy])
+    for copy in range(len(states)):
+        outcomes[copy] = draw_outcome(sampler, pairs[copy], uniforms[copy])
+    for copy, outcome in enumerate(outcomes):
+        if acting[copy]:
+            states[copy], rewards[copy] = sampler.next_states[outcome], sampler.rewards[outcome]
+            terminated[copy] = sampler.terminated[outcome]
+        else:
             states[copy] = draw_start(sampler, uniforms[copy])
-            continue
-        pair = nearest_pair(sampler, states[copy], actions[copy])
-        outcome = draw_outcome(sampler, pair, uniforms[copy])
-        states[copy], rewards[copy] = sampler.next_states[outcome], sampler.rewards[outcome]
-        terminated[copy], replaced[copy] = sampler.terminated[outcome], sampler.actions[pair] != actions[copy]
 
 
 @kernel

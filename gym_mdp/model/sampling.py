@@ -12,6 +12,8 @@ from gym_mdp.jit import inline, kernel
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats, Indices, frozen
 
+_SHORT = 8  # counting through a run this long is quicker than any search
+
 
 class Sampler(NamedTuple):
     """A model's table with cumulative probabilities. It holds arrays for kernels, or memoryviews for Python."""
@@ -22,6 +24,7 @@ class Sampler(NamedTuple):
     actions: Any
     outcome_starts: Any
     cumulative: Any
+    guide: Any  # a run of n outcomes has at k the first that a draw from k/n upwards can give
     next_states: Any
     rewards: Any
     terminated: Any
@@ -38,7 +41,7 @@ def array_sampler(mdp: TabularMDP) -> Sampler:
         table.pair_starts,
         table.actions,
         table.outcome_starts,
-        mdp.cached(_cumulative, shared=True),
+        *mdp.cached(_cumulative_and_guide, shared=True),
         table.next_states,
         mdp.outcome_rewards,
         table.terminated,
@@ -60,7 +63,14 @@ def draw_start(sampler: Sampler, uniform: float) -> int:
 
 @inline
 def draw_outcome(sampler: Sampler, pair: int, uniform: float) -> int:
-    return pick(sampler.cumulative, sampler.outcome_starts[pair], sampler.outcome_starts[np.uintp(pair + 1)], uniform)
+    """What `pick` would find. In a long run, the guide saves a wait for memory at each halving."""
+    first, end = sampler.outcome_starts[pair] + 0, sampler.outcome_starts[np.uintp(pair + 1)] + 0
+    if end - first <= _SHORT:
+        return pick(sampler.cumulative, first, end, uniform)
+    outcome = sampler.guide[first + int(uniform * (end - first))] + 0
+    while outcome < end - 1 and sampler.cumulative[outcome] <= uniform:
+        outcome += 1
+    return outcome
 
 
 @inline
@@ -79,7 +89,7 @@ def nearest_pair(sampler: Sampler, state: int, action: int) -> int:
 def pick(ascending: Any, first: int, end: int, target: float) -> int:
     """The first position from `first` to `end - 1` that holds more than `target`, or else the last."""
     low, high = first + 0, end - 1  # adding 0 makes an unsigned index signed
-    while high - low > 8:
+    while high - low > _SHORT:
         middle = (low + high) >> 1
         if ascending[middle] > target:
             high = middle
@@ -92,16 +102,20 @@ def pick(ascending: Any, first: int, end: int, target: float) -> int:
     return position
 
 
-def _cumulative(mdp: TabularMDP) -> Floats:
-    sums = np.empty_like(mdp.table.probabilities)
-    _sum_runs(mdp.table.probabilities, mdp.table.outcome_starts, sums)
-    return frozen(sums)
+def _cumulative_and_guide(mdp: TabularMDP) -> tuple[Floats, Indices]:
+    table = mdp.table
+    sums, guide = np.empty_like(table.probabilities), np.empty_like(table.next_states)
+    _sum_runs(table.probabilities, table.outcome_starts, sums, guide)
+    return frozen(sums), frozen(guide)
 
 
 @kernel
-def _sum_runs(values: Floats, starts: Indices, sums: Floats) -> None:
+def _sum_runs(values: Floats, starts: Indices, sums: Floats, guide: Indices) -> None:
     for run in range(len(starts) - 1):
-        total = 0.0
-        for item in range(starts[run], starts[run + 1]):
+        first, end, total = starts[run] + 0, starts[run + 1] + 0, 0.0
+        slot = first
+        for item in range(first, end):
             total += values[item]
             sums[item] = total
+            while end - first > _SHORT and slot < end and (slot - first <= total * (end - first) or item == end - 1):
+                guide[slot], slot = item, slot + 1

@@ -70,3 +70,9 @@ def test_bad_actions_change_nothing(actions, message):
     with pytest.raises(ValueError, match=message):
         envs.step(actions)
     assert envs.step([0, 0])[0].tolist() == [2, 2]
+
+
+def test_a_list_of_seeds():
+    envs = gym.make_vec("GridWorld-v0", 20)
+    first, again, other = (envs.reset(seed=list(range(start, start + 20)))[0].tolist() for start in (0, 0, 1))
+    assert first == again != other
