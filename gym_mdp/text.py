@@ -47,7 +47,7 @@ def write_cells(frame: "pd.DataFrame", path: PathLike) -> None:
 
 
 def encoding_of(data: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252."""
+    """UTF-8, UTF-16 or Windows-1252. The library's own ranking would take a lone € in UTF-8 for Windows-1252."""
     from charset_normalizer import from_bytes
 
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)

@@ -11,10 +11,11 @@ import numpy as np
 from gym_mdp.model.assembly import Draft, assemble
 from gym_mdp.model.labels import Labels, ordered
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.validation import check_count, check_fraction
+from gym_mdp.model.validation import check_count, check_fraction, check_size
 
 _MAX_OUTCOMES_OF_PAIR = 1_000_000  # or `max_states`, if that is more
 _LABEL_BYTES = 256  # for each of `max_states`; labels that keep growing would fill the memory long before it
+_MAX_NESTING = 100  # hashing a tuple that is nested many thousand deep crashes Python
 _FLAGS = {False: 0, True: 1}  # also finds NumPy's, and nothing else
 
 
@@ -35,12 +36,16 @@ def from_function(
     if not callable(actions):
         if isinstance(actions, str) or not isinstance(actions, Iterable):
             raise ValueError(f"actions must be a list, or a function of the state, not {actions!r}")
-        actions = list(actions)
+        if action_labels is None and not isinstance(actions, set | frozenset):
+            actions = action_labels = list(actions)
+        actions = _in_order(actions)
     initial = _start_weights(initial)
     known_states, known_actions = _labels("state", state_labels), _labels("action", action_labels)
+    listed = known_states.names if known_states else ()
+    check_size(max(1, len(listed)), 1)
 
     search = _Search(outcomes, max_states, max_outcomes)
-    search.run([*initial, *(known_states.names if known_states else ())], actions, _as_test(terminal_states))
+    search.run([*initial, *listed], actions, _as_test(terminal_states))
     state_numbers, state_names = ordered(list(search.states), known_states)
     action_numbers, action_names = ordered(list(search.actions), known_actions)
     draft = Draft(
@@ -93,7 +98,7 @@ class _Search:
             if is_terminal(state):
                 continue
             self.visited.append(number := self.states[state])
-            for action in actions(state) if callable(actions) else actions:
+            for action in _in_order(actions(state)) if callable(actions) else actions:
                 self.pair_states.append(number)
                 self._add_pair(state, action)
 
@@ -123,6 +128,8 @@ class _Search:
                 self.label_bytes += getsizeof(next_state)
                 if number >= self.max_states or self.label_bytes > self.max_label_bytes:
                     raise self._past_max_states(state, action)
+                if not number % 1024 and _is_nested(next_state, _MAX_NESTING):
+                    raise ValueError(f"a state is nested over {_MAX_NESTING} deep; see that none holds the one before")
             if not (queued[number] or ends or reward == -np.inf):
                 queued[number] = True
                 self.queue.append(next_state)
@@ -148,9 +155,18 @@ def _too_many(things: str, limit: int) -> str:
     return f"goes past max_{things}={limit:,}; see that the states are bounded, or raise the limit"
 
 
+def _is_nested(label: Any, depth: int) -> bool:
+    return isinstance(label, tuple | frozenset) and (not depth or any(_is_nested(part, depth - 1) for part in label))
+
+
+def _in_order(labels: Iterable) -> list:
+    """A set's own order changes from one process to the next, and the model's numbering must not."""
+    return sorted(labels, key=repr) if isinstance(labels, (set, frozenset)) else list(labels)
+
+
 def _start_weights(initial: Any) -> Mapping[Any, float]:
     if isinstance(initial, list | set | range):
-        initial = dict.fromkeys(initial, 1 / max(1, len(set(initial))))
+        initial = dict.fromkeys(_in_order(initial), 1 / max(1, len(set(initial))))
     elif isinstance(initial, Hashable):
         initial = {initial: 1.0}
     if not isinstance(initial, Mapping) or not initial:

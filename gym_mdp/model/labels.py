@@ -10,6 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+class _Names(tuple):
+    """Equal to the same names in a range or a list too, whichever a builder was given or found."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | list | range) and len(self) == len(other) and tuple(self) == tuple(other)
+
+    __ne__, __hash__ = object.__ne__, tuple.__hash__
+
+
 class Labels:
     """The distinct labels of a model's states or of its actions. Without any, indices serve."""
 
@@ -20,7 +29,7 @@ class Labels:
             return
         if isinstance(labels, np.ndarray):
             labels = labels.tolist() if labels.ndim == 1 else map(tuple, labels.tolist())
-        self.names = labels if isinstance(labels, range) else tuple(labels)
+        self.names = labels if isinstance(labels, range) else _Names(labels)
         if len(self.names) != count:
             raise ValueError(f"{kind}_labels has {len(self.names)} labels for {count} {kind}s")
         try:
@@ -70,12 +79,18 @@ class Labels:
         if not isinstance(item, Integral):
             return self.index(item)
         if not 0 <= int(item) < len(self.names):
-            raise ValueError(f"{self.kind} {item} is out of range: indices run from 0 to {len(self.names) - 1}")
+            problem = f"{self.kind} {item} is out of range: indices run from 0 to {len(self.names) - 1}"
+            known = self.lookup(item)
+            raise ValueError(problem if known is None else f"{problem}; the label {item} has the index {known}")
         return int(item)
 
     def from_label_or_index(self, item: Any) -> int:
         """A label, or an index where no label is an integer."""
-        return self.index(item) if self._has_numbers else self.from_index_or_label(item)
+        if self._has_numbers:
+            return self.index(item)
+        if isinstance(item, Integral) and self.lookup(str(item)) not in (None, item):
+            raise ValueError(f"{self.kind} {item} may be an index or the label '{item}'; give the label, in quotes")
+        return self.from_index_or_label(item)
 
 
 def ordered(found: Sequence[Any], wanted: Labels | None = None) -> tuple[NDArray[np.int32], Sequence[Any]]:

@@ -127,8 +127,8 @@ class TabularMDP:
         """Explore what `initial` can reach: a state, a list of equally likely ones, or a mapping to probabilities.
 
         `outcomes(state, action)` yields `(probability, next_state, reward[, terminated])` over hashable labels.
-        `actions` and `terminal_states` are lists, or functions of the state. Integer labels are sorted, and others
-        are numbered as they are found, unless `state_labels` or `action_labels` lists them all in order.
+        `actions` and `terminal_states` are lists, or functions of the state. A list of actions, `state_labels` and
+        `action_labels` fix the numbering. Otherwise integer labels are sorted, and others numbered as they are found.
         """
         arguments = dict(locals())
         from gym_mdp.model.function import from_function
@@ -136,7 +136,9 @@ class TabularMDP:
         return from_function(**arguments)
 
     @staticmethod
-    def from_env(env: gym.Env | str, *, gamma: float | None = None, initial: Any = None) -> "TabularMDP":
+    def from_env(
+        env: gym.Env | str, *, gamma: float | None = None, initial: Any = None, max_episode_steps: int | None = _KEEP
+    ) -> "TabularMDP":
         """The model of one of our environments, or of any with a toy-text table `unwrapped.P`.
 
         It has the environment's start distribution, time limit and discount, or 0.99 if there is none. Where a
@@ -144,7 +146,8 @@ class TabularMDP:
         """
         from gym_mdp.envs.inspection import model_of
 
-        return model_of(gym.make(env) if isinstance(env, str) else env, gamma, initial)
+        mdp = model_of(gym.make(env) if isinstance(env, str) else env, gamma, initial)
+        return mdp if max_episode_steps is _KEEP else mdp.replace(max_episode_steps=max_episode_steps)
 
     @staticmethod
     def from_transitions(

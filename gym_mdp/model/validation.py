@@ -39,11 +39,13 @@ def check_choice(name: str, value: Any, choices: tuple) -> Any:
     return value
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
+def check_count(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
     """A whole number, which may be written as a float such as 1e6."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    if value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value!r}")
     return int(value)
 
 

@@ -86,6 +86,7 @@ def test_a_damaged_table_gives_a_model_or_a_message(read, data, place, cut, inse
         '"idstatefrom","idaction","idstateto","probability","reward"',
         "sn,a,sn1,prob,reward",
         "s,a,s',p,Reward ($)",
+        "Current State,Decision,New State,Transition Probability,Immediate Reward",
     ],
 )
 def test_headers(read, header):
@@ -126,6 +127,8 @@ def test_labels(read, cells, labels):
         (",", '"1,234,567"', 1234567),
         (",", '"2,5"', 2.5),
         (",", "($5)", -5),
+        (",", " $-   ", 0),
+        (";", " -   € ", 0),
         (",", "−5", -5),
         (",", "-1/4", -0.25),
         (" ", "2.5", 2.5),
@@ -180,6 +183,7 @@ def test_a_second_file_that_does_not_fit(read, written, rows, message):
         (f"{HEADER}\na,go,a,1,NaN", "line 2: the reward 'NaN' is not a number"),
         (f"{HEADER}\na,go,a,1,TRUE", "line 2: the reward 'TRUE' is not a number"),
         (f"{HEADER}\na,go,a,1,", "line 2: the reward is missing"),
+        (f"{HEADER},terminated\na,go,,1,0,no", "line 2: the next_state is missing"),
         (f"{HEADER}\n0,0,0,0.5,1\n,0,0,0.5,1", "line 3: the state is missing"),
         (f"{HEADER}\na,go,a,1,2,5", "line 2: there are more cells than the header has"),
         (f"{HEADER}\n" + "\n" * 300 + "a,go,a,1,2,5", "line 302"),
@@ -268,3 +272,42 @@ def test_terminal_states_and_masks_load_back(by_label, tmp_path):
         mdp = TabularMDP.from_env(env_id)
         mdp.save(tmp_path / "model.csv")
         assert by_label(load(tmp_path / "model.csv", gamma=1)) == by_label(mdp)
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], ["sell", "wait", "fix"], None])
+@pytest.mark.parametrize("mask", [[[0, 1, 0], [1, 0, 1], [1, 1, 1]], [[0, 1, 1]] * 3, [[1, 1, 0]] * 3])
+def test_masked_actions_keep_their_numbers(by_label, written, labels, mask):
+    options = {"state_labels": labels, "action_labels": labels, "action_mask": mask}
+    mdp = TabularMDP.from_arrays(np.full((9, 3), 1 / 3), np.arange(9).reshape(3, 3), gamma=0.9, **options)
+    mdp.save(path := written(""))
+    loaded = load(path, gamma=0.9)
+    assert (loaded.state_labels, loaded.action_labels) == (mdp.state_labels, mdp.action_labels)
+    assert (loaded.action_mask.tolist(), by_label(loaded)) == (mask, by_label(mdp))
+
+
+@pytest.mark.parametrize("state", ["7", "old"])
+def test_an_ending_needs_no_next_state(read, state):
+    mdp = read(f"{HEADER},terminated\n{state},0,{state},0.5,1,\n{state},0,,0.5,3,TRUE")
+    assert (mdp.n_states, mdp.outcomes(0, 0)) == (1, [(0.5, 0, 1, False), (0.5, 0, 3, True)])
+
+
+def test_a_number_is_not_taken_for_the_index_of_another_state(read):
+    text = f"{HEADER}\n1,go,end,1,5\n2,go,1,1,0"
+    assert read(text, terminal_states="end", initial="1").initial.tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="an index or the label '1'"):
+        read(text, terminal_states="end", initial=1)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("block", [128, 130])
+def test_the_first_accent_may_come_late(read, monkeypatch, encoding, block):
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", block)
+    for label in "a" + "é" * 60, "aa" + "é" * 60:
+        text = "\n".join([HEADER, *(f"s{k},go,s0,1,0" for k in range(30)), f"{label},go,s0,1,0"])
+        assert read(text.encode(encoding)).state_labels[-1] == label
+
+
+@pytest.mark.parametrize("cells", [("25", "75"), ("25%", "75%"), ("0.25", "0.75")])
+def test_a_column_in_percent(read, cells):
+    mdp = read("state,action,next state,Probability (%),reward\na,go,a,{},1\na,go,a,{},2".format(*cells))
+    assert mdp.table.probabilities.tolist() == [0.25, 0.75]

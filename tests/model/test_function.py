@@ -113,3 +113,24 @@ def test_bad_functions(outcomes, options, message):
 def test_the_users_own_error_is_not_hidden():
     with pytest.raises(KeyError, match="stock"):
         build(lambda *_: ({}["stock"] for _ in range(1)))
+
+
+def test_a_list_of_actions_keeps_its_order():
+    mdp = build(lambda state, step: [(1, state, step)], actions=[1, -1, 0])
+    assert [mdp.outcomes(0, action)[0].reward for action in range(3)] == [1, -1, 0]
+
+
+@pytest.mark.parametrize("actions", [set("dcbafe"), lambda _: frozenset("dcbafe")])
+def test_sets_are_numbered_alike_in_every_process(actions):
+    mdp = build(lambda state, _: [(1, state, 0)], actions=actions, initial=set("zyxwvu"))
+    assert (mdp.state_labels, mdp.action_labels) == (list("uvwxyz"), list("abcdef"))
+
+
+def test_a_state_that_holds_its_history_is_refused_before_hashing_it_crashes():
+    with pytest.raises(ValueError, match="nested over 100 deep"):
+        build(lambda state, action: [(1, (state, action), 0)])
+
+
+def test_too_many_listed_states_are_refused_before_they_are_explored():
+    with pytest.raises(ValueError, match="100,000,000 states"):
+        build(walk, state_labels=range(10**12))

@@ -108,7 +108,7 @@ def test_agents_read_the_same_logs(written):
         (LOG[:0], "no rows"),
         (LOG.replace(4.5, np.nan), "row 3: the reward is missing"),
         (LOG.replace(4.5, -np.inf), "row 3: the reward is -inf"),
-        (LOG.replace("end", None), "row 4: the next_state is missing"),
+        (LOG.replace("end", None).assign(terminated=False), "row 4: the next_state is missing"),
         (LOG.assign(terminated=2), "row 0: the terminated 2 is neither true nor false"),
         (LOG.assign(state=[[0]] * 6), "must be hashable"),
         (np.zeros((3, 4)), "a log is a DataFrame"),
@@ -122,3 +122,11 @@ def test_bad_logs(log, message):
 def test_an_action_in_two_spellings_is_not_counted_as_two(written):
     with pytest.raises(ValueError, match="line 3: the action 'Left' looks like 'left'"):
         estimated(written("state,action,reward,next_state\n0,left,1,0\n0,Left,1,0\n"))
+
+
+@pytest.mark.parametrize("state", [4, "old", (1, 2)])
+def test_an_ending_needs_no_next_state(state):
+    log = pd.DataFrame({"state": [state] * 2, "action": 0, "reward": [1, 3], "next_state": [state, None]})
+    mdp = TabularMDP.from_transitions(log.assign(terminated=[False, True]), gamma=0.9)
+    assert (list(mdp.state_labels), mdp.outcomes(0, 0)) == ([state], [(0.5, 0, 1, False), (0.5, 0, 3, True)])
+    assert log["next_state"].isna().any()

@@ -1,10 +1,9 @@
 """Reads a CSV file's known columns with pandas: first as plain numbers, and again as text where that fails."""
 
-import codecs
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from gym_mdp.model.files.values import decimal_mark
 from gym_mdp.text import encoding_of
 
 MAX_BYTES = 8 * 2**30
-_HEAD_BYTES = 2**18  # these tell the encoding, the separator and the header
+_HEAD_BYTES = 2**18  # these tell the separator and the header
 _SHORT = "S8"  # pandas reads short cells as bytes as quickly as it reads numbers, and 007 stays as it is
 _ZERO = ord("0")
 
@@ -53,7 +52,10 @@ def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -
             whole = np.empty(len(column), np.int32)
             plain = _parse_digits(column.view(np.uint8).reshape(-1, 8), whole)
             sheet.columns[field] = whole if plain else read({field: object})[field][sheet.lines - first_line]
-    return sheet.converted(usual_mark)
+    columns = sheet.converted(usual_mark).columns
+    if "probability" in columns and "%" in header.names[positions["probability"]] and columns["probability"].max() > 1:
+        columns["probability"] = columns["probability"] / 100
+    return sheet
 
 
 def _head(path: Path) -> tuple[str, str]:
@@ -61,11 +63,12 @@ def _head(path: Path) -> tuple[str, str]:
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}")
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    while size > len(head) and head[-1:] >= b"\x80":  # do not cut a character in two
-        head = head[:-2]
-    encoding = encoding_of(head)
-    return encoding, codecs.decode(head, encoding)
+        head = next(blocks := iter(partial(file.read, _HEAD_BYTES), b""), b"")
+        sample = bytearray(next(filterfalse(bytes.isascii, chain([head], blocks)), head))  # ASCII shows no encoding
+        while file.tell() < size and len(sample) < 2 * _HEAD_BYTES and sample[-1] >= 128:  # end on a whole character
+            sample += file.read(2)
+    encoding = encoding_of(bytes(sample))
+    return encoding, head.decode(encoding, errors="ignore")
 
 
 def _read_columns(path: PathLike, header: Header, types: dict[str, Any], **options: Any) -> dict[str, NDArray]:

@@ -14,11 +14,11 @@ _SAMPLE_ROWS = 200  # the header is among these
 # In lower case, without spaces and punctuation. Among them are the names of CRAAM, mdplib and mdpsolver.
 _NAMES = {
     "state": "state s sn idstatefrom statefrom fromstate from currentstate observation obs",
-    "action": "action a idaction",
-    "next_state": "nextstate s' sn1 idstateto stateto tostate to next successor nextobservation nextobs",
-    "probability": "probability probabilities prob p",
-    "reward": "reward r",
-    "cost": "cost",
+    "action": "action a idaction decision",
+    "next_state": "nextstate newstate s' sn1 idstateto stateto tostate to next successor nextobservation nextobs",
+    "probability": "probability probabilities prob p transitionprobability transitionprob",
+    "reward": "reward r immediatereward",
+    "cost": "cost immediatecost",
     "terminated": "terminated termination terminal isterminal done",
     "idoutcome": "idoutcome",
 }

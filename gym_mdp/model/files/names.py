@@ -8,6 +8,7 @@ import ast
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,9 @@ def lookalikes(cells: Iterable[str]) -> tuple[str, str] | None:
 
 
 def from_cells(cells: Sequence[str]) -> list[Any]:
-    cells = [cell.strip() for cell in cells]
+    cells, literal = [cell.strip() for cell in cells], cache(_literal)  # a state is in two columns
     try:
-        return [cell[1:] if cell.startswith(TEXT_MARK) else _literal(cell) for cell in cells]
+        return [cell[1:] if cell.startswith(TEXT_MARK) else literal(cell) for cell in cells]
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return [cell.removeprefix(TEXT_MARK) for cell in cells]
 

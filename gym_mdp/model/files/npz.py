@@ -15,6 +15,7 @@ from gym_mdp.model.validation import SUM_TOLERANCE, check_size
 
 VERSION = 1
 
+_JSON_SCALARS = int, str, float, type(None)
 _TABLE_TYPES = {
     "pair_starts": np.uint32,
     "actions": np.uint32,
@@ -111,7 +112,7 @@ def _labels_from_json(labels: Any) -> Sequence[Any]:
 
 
 def _to_json(label: Any) -> Any:
-    if label is None or isinstance(label, str | int | float):
+    if isinstance(label, _JSON_SCALARS):
         return label
     if isinstance(label, tuple):
         return list(map(_to_json, label))

@@ -13,7 +13,7 @@ from gym_mdp.model.endings import idle_states, states_without_rows
 from gym_mdp.model.files.delimited import read_csv
 from gym_mdp.model.files.names import index_labels, to_cells
 from gym_mdp.model.files.sheet import Sheet, naming
-from gym_mdp.model.labels import Labels
+from gym_mdp.model.labels import Labels, ordered
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats, run_owners
 from gym_mdp.model.validation import terminal_flags
@@ -27,14 +27,25 @@ def save_csv(mdp: TabularMDP, path: PathLike) -> None:
     states = np.array(to_cells(mdp.state_labels, "state"), object)
     actions = np.array(to_cells(mdp.action_labels, "action"), object)
     columns = {
-        "state": states[mdp.pair_states[pairs]],
-        "action": actions[table.actions[pairs]],
-        "next_state": states[table.next_states],
+        "state": mdp.pair_states[pairs],
+        "action": table.actions[pairs],
+        "next_state": table.next_states,
         "probability": table.probabilities,
         "reward": mdp.outcome_rewards,
         "terminated": table.terminated.view(np.int8),
     }
-    write_cells(pd.DataFrame(columns), path)
+    frame = _naming_every_action(pd.DataFrame(columns), mdp.action_labels)
+    labels = zip(_KEYS, (states, actions, states), strict=True)
+    write_cells(frame.assign(**{field: cells[frame[field]] for field, cells in labels}), path)
+
+
+def _naming_every_action(rows: pd.DataFrame, actions: Sequence[Any]) -> pd.DataFrame:
+    """Where the rows alone would lose an action or its number, list all in the first state, and forbid the new ones."""
+    if list(ordered([actions[action] for action in rows["action"].unique()])[1]) == list(actions):
+        return rows
+    unlisted = np.setdiff1d(np.arange(len(actions)), rows["action"][rows["state"] == 0])
+    forbidden = pd.DataFrame(dict.fromkeys(rows, 0) | {"action": unlisted, "probability": 1, "reward": -np.inf})
+    return pd.concat([rows, forbidden]).sort_values(["state", "action"], kind="stable")
 
 
 def load_csv(path: PathLike, rewards_path: PathLike | None, terminal_states: Any, **options: Any) -> TabularMDP:

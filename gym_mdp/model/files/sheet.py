@@ -46,10 +46,12 @@ class Sheet:
     def converted(self, usual_mark: str) -> Self:
         """Make numbers floats, `terminated` boolean, a cost a reward and names categorical. Refuse empty cells."""
         columns = self.columns
+        if "terminated" in columns:
+            self._read_endings()
         for field, column in columns.items():
             if self.is_text and field in LABELS and column.dtype == object:
                 columns[field] = column = pd.Categorical.from_codes(*pd.factorize(column))
-            if field != "terminated" and column.dtype.kind != "i" and (blank := _is_blank(column)).any():
+            if column.dtype.kind not in "ib" and (blank := _is_blank(column)).any():
                 self.fail(int(blank.argmax()), f"the {field} is missing")
         if isinstance(actions := columns.get("action"), pd.Categorical) and (twins := lookalikes(actions.categories)):
             advice = "spell them alike, or if they are two actions, put an apostrophe before each"
@@ -62,11 +64,19 @@ class Sheet:
             columns[field] = self._parsed(field, partial(number, mark=mark or usual_mark, certain=bool(mark)))
         for field in numbers:
             columns[field] = columns[field].astype(float, copy=False)
-        if "terminated" in columns and columns["terminated"].dtype != bool:
-            columns["terminated"] = self._parsed("terminated", flag)
         if "cost" in columns:
             columns["reward"] = 0.0 - columns.pop("cost")
         return self
+
+    def _read_endings(self) -> None:
+        """A row that ends the episode may leave out its next state, and then stays where it is."""
+        columns = self.columns
+        if columns["terminated"].dtype != bool:
+            columns["terminated"] = self._parsed("terminated", flag)
+        ends = np.flatnonzero(columns["terminated"])
+        if len(unnamed := ends[_is_blank(columns["next_state"][ends])]):
+            columns["next_state"], states = columns["next_state"].copy(), columns["state"][unnamed]
+            columns["next_state"][unnamed] = states.astype(str) if self.is_text else states
 
     def _parsed(self, field: str, parse: Callable[[str], Any]) -> NDArray:
         codes, cells = pd.factorize(self.columns[field], use_na_sentinel=False)

@@ -30,6 +30,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def number(cell: str, mark: str, *, certain: bool) -> float:
     """Such as 1,234.5, 80%, 1/3, ($5) or 5-. Unless the decimal mark is certain, the other mark is ambiguous."""
+    if re.fullmatch(r"[$€£¥]\s*-|-\s*[$€£¥]", cell.strip()):  # the accounting format's 0
+        return 0.0
     body, divisor = _unwrapped(cell)
     if fraction := re.fullmatch(r"([+-]?\d{1,15}) ?/ ?([1-9]\d{0,14})", body):
         return int(fraction[1]) / int(fraction[2]) / divisor
