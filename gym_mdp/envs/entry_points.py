@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import sys
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -23,8 +25,9 @@ def make(
 ) -> gym.Env:
     mdp = _model(problem, parameters)
     env = TabularEnv(mdp, render_mode=render_mode, invalid_action=invalid_action)
-    # Gymnasium adds the limits that stand in its registry.
-    return env if problem or mdp.max_episode_steps is None else TimeLimit(env, mdp.max_episode_steps)
+    if problem or mdp.max_episode_steps is None or _has_time_limit(sys._getframe(1).f_locals):
+        return env  # any limit is Gymnasium's to add
+    return TimeLimit(env, mdp.max_episode_steps)
 
 
 make.metadata = TabularEnv.metadata  # type: ignore[attr-defined]  # Gymnasium looks here for the render modes
@@ -45,6 +48,11 @@ def make_vector(
     if max_episode_steps not in (None, mdp.max_episode_steps):
         mdp = mdp.replace(max_episode_steps=None if max_episode_steps == -1 else max_episode_steps)
     return TabularVectorEnv(mdp, num_envs, render_mode=render_mode, invalid_action=invalid_action)
+
+
+def _has_time_limit(caller: Mapping[str, Any]) -> bool:
+    """Whether `gym.make` was given a limit, or a spec with one. It passes on neither, so only its variables tell."""
+    return bool(caller.get("max_episode_steps") or getattr(caller.get("id"), "max_episode_steps", None))
 
 
 def _model(problem: str | None, parameters: dict[str, Any]) -> TabularMDP:

@@ -98,6 +98,8 @@ def _parse(table: Any, n_states: int, n_actions: int, initial: Any) -> TabularMD
 
 def _checked_by_trial(core: Any, mdp: TabularMDP, starts: Any, initial: Any) -> TabularMDP:
     """Step a copy of an unknown class, to see that it follows its table and where it starts."""
+    if type(core).step is gym.Env.step or type(core).reset is gym.Env.reset:
+        return mdp  # it is only a table
     try:
         trial = copy.deepcopy(core)
     except Exception as error:

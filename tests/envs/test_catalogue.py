@@ -177,7 +177,7 @@ def test_gymnasiums_own(env_id, gamma, horizon, value):
         ("Forest", {"gamma": 2}, "gamma must be a number from 0 to 1"),
         ("Bandit", {"probabilities": []}, "probabilities must be a list"),
         ("Inventory", {"demand": [0.5, 0.4]}, "sum to 0.9"),
-        ("CarRental", {"max_cars": 1000}, "max_cars must be from"),
+        ("CarRental", {"max_cars": 3}, "max_move must be at most 3"),
         ("CarRental", {"requests": (3, -1)}, "requests must be two means"),
         ("JobSearch", {"wages": [1, 2], "probabilities": [1]}, "2 wages and 1 probabilities"),
     ],
@@ -185,3 +185,9 @@ def test_gymnasiums_own(env_id, gamma, horizon, value):
 def test_bad_parameters(name, parameters, message):
     with pytest.raises(ValueError, match=message):
         model(name, **parameters)
+
+
+@pytest.mark.parametrize(("name", "size"), [("Gambler", "goal"), ("Inventory", "capacity"), ("CarRental", "max_cars")])
+def test_a_size_that_cannot_be_built_is_refused_at_once(name, size):
+    with pytest.raises(ValueError, match=f"{size} must be at most"):
+        gym.make(f"gym_mdp/{name}-v0", **{size: 10**6})

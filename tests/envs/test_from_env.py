@@ -71,3 +71,10 @@ def test_it_refuses_where_step_may_differ(make, message):
     assert not is_plain_table(env)
     with pytest.raises(ValueError, match=message):
         TabularMDP.from_env(env)
+
+
+def test_a_class_that_is_only_a_table():
+    class Bare(Coin):
+        reset, step = gym.Env.reset, gym.Env.step
+
+    assert solve(TabularMDP.from_env(Bare())).values.tolist() == [1, 0]

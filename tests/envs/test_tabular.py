@@ -92,7 +92,12 @@ def test_time_limits():
     env = started(mdp=limited)
     assert [env.step(1)[3] for _ in range(3)] == [False, False, True]
     assert time_limit(started(mdp=limited, max_episode_steps=2)) == 2
+    assert time_limit(started(mdp=limited, max_episode_steps=5)) == 5
+    assert time_limit(started(started(mdp=limited, max_episode_steps=5).spec)) == 5
+    assert time_limit(started(mdp=limited, max_episode_steps=-1)) is None
+    assert time_limit(gym.make_vec("TabularMDP-v0", 1, "sync", mdp=limited, max_episode_steps=5).envs[0]) == 5
     assert time_limit(started(mdp=GAPS)) is None
+    assert TabularMDP.from_env("GridWorld-v0", max_episode_steps=7).max_episode_steps == 7
     assert TabularMDP.from_env(started("GridWorld-v0", max_episode_steps=500)).max_episode_steps == 500
     assert TabularMDP.from_env(started("GridWorld-v0", max_episode_steps=-1)).max_episode_steps is None
 
@@ -143,3 +148,16 @@ def test_stable_baselines_trains_on_it():
 
     for algorithm in A2C, DQN:
         assert algorithm("MlpPolicy", gym.make("GridWorld-v0"), seed=0).learn(120).ep_info_buffer[0]["l"] == 100
+
+
+@pytest.mark.parametrize("size", [8, 9, 10, 300])
+def test_a_guided_draw_is_the_plain_one_even_at_the_borders(size):
+    skewed = np.random.default_rng(0).dirichlet([0.2] * size, size - 1)
+    sampler = TabularMDP.from_arrays([[1 / size] * size, *skewed], [0] * size, gamma=0.9).cached(array_sampler)
+    for pair in range(3):
+        first, end = sampler.outcome_starts[pair : pair + 2]
+        sums = sampler.cumulative[first : end - 1]
+        borders = np.concatenate([sums, np.arange(size + 1) / size])
+        draws = np.concatenate([borders, np.nextafter(borders, 0)]).clip(max=np.nextafter(1, 0))
+        found = [draw_outcome(sampler, pair, draw) for draw in draws]
+        assert_array_equal(found, first + np.searchsorted(sums, draws, side="right"))

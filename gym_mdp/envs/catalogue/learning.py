@@ -8,10 +8,12 @@ import numpy as np
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.validation import check_count, check_finite, check_fraction, check_fractions
 
+MAX_GOAL = 6_000  # outcomes grow with the square of this
+
 
 def gambler(heads: float = 0.4, goal: int = 100, gamma: float = 1.0) -> TabularMDP:
     """Example 4.3. The state is the capital and the action the stake, which is never 0. Reaching the goal pays 1."""
-    heads, goal = check_fraction("heads", heads), check_count("goal", goal, minimum=2)
+    heads, goal = check_fraction("heads", heads), check_count("goal", goal, minimum=2, maximum=MAX_GOAL)
     return TabularMDP.from_function(
         lambda capital, stake: [(heads, capital + stake, capital + stake == goal), (1 - heads, capital - stake, 0)],
         initial=range(1, goal),

@@ -11,6 +11,7 @@ from gym_mdp.model.table import Floats
 from gym_mdp.model.validation import as_numbers, check_count, check_finite, check_fraction, check_fractions
 
 MAX_CARS = 50  # every state can follow every pair, so outcomes grow with the fourth power of this
+MAX_CAPACITY = 3_000  # and with the square of this
 
 
 def car_rental(
@@ -26,9 +27,8 @@ def car_rental(
 
     An outcome pays the expected takings, given the cars at the end of the day.
     """
-    max_cars, max_move = check_count("max_cars", max_cars), check_count("max_move", max_move, minimum=0)
-    if not max_move <= max_cars <= MAX_CARS:
-        raise ValueError(f"max_cars must be from max_move={max_move} to {MAX_CARS}, not {max_cars}")
+    max_cars = check_count("max_cars", max_cars, maximum=MAX_CARS)
+    max_move = check_count("max_move", max_move, minimum=0, maximum=max_cars)
     (chances_1, rented_1), (chances_2, rented_2) = (
         _rental_day(max_cars, *means)
         for means in zip(_two_means("requests", requests), _two_means("returns", returns), strict=True)
@@ -104,7 +104,7 @@ def inventory(
     gamma: float = 0.9,
 ) -> TabularMDP:
     """Puterman, Markov Decision Processes, §3.2. `demand[k]` is the chance that k units are wanted. Sales are lost."""
-    capacity, chances = check_count("capacity", capacity), check_fractions("demand", demand)
+    capacity, chances = check_count("capacity", capacity, maximum=MAX_CAPACITY), check_fractions("demand", demand)
 
     def outcomes(stock: int, order: int) -> Iterator[tuple]:
         shelf = stock + order
