@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
 from numpy.testing import assert_allclose
 
-from gym_mdp import TabularMDP, evaluate, plots, solve
+from gym_mdp import TabularMDP, evaluate, plots, solve, solve_average
 
 WORLD = TabularMDP.from_env("GridWorld-v0")
 BEST = "→  →  ↑→\n↑→ ↑  ↑\n↑→ ↑  ←"
@@ -136,3 +136,13 @@ def test_bad_subjects(ax):
         plots.values(WORLD, np.zeros(5), ax=ax)
     with pytest.raises(ValueError, match="time must be from 0 to 1"):
         plots.policy(solve(WORLD, horizon=2), time=2, ax=ax)
+
+
+def test_value_iteration_is_followed_until_it_arrives(ax):
+    errors = plots.convergence(WORLD, methods="value_iteration", ax=ax).lines[0].get_ydata()
+    assert_allclose(errors, 10 * 0.9 ** np.arange(1, 154), rtol=1e-4)
+
+
+def test_an_average_reward_policy(ax):
+    dots = plots.policy(solve_average(TabularMDP.from_env("gym_mdp/Forest-v0")), ax=ax).collections[0]
+    assert dots.get_offsets().tolist() == [[0, 0], [1, 0], [2, 0]]

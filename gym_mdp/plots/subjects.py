@@ -9,6 +9,7 @@ from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats
 from gym_mdp.model.validation import as_numbers
 from gym_mdp.planning import Evaluation, Solution, evaluate, solve
+from gym_mdp.planning.average import AverageSolution
 
 
 def model_and_subject(source: Any, subject: Any) -> tuple[TabularMDP, Any]:
@@ -18,13 +19,12 @@ def model_and_subject(source: Any, subject: Any) -> tuple[TabularMDP, Any]:
     if isinstance(source, gym.Env | str):
         return TabularMDP.from_env(source), subject
     subject = source if subject is None else subject
-    if isinstance(source, Solution | Evaluation):
+    if isinstance(source, Solution | Evaluation | AverageSolution):
         return source.mdp, subject
     if isinstance(env := getattr(source, "env", None), gym.Env):
         return TabularMDP.from_env(env), subject
-    raise ValueError(
-        f"a {type(source).__name__} has no model; pass the model or environment first, as in plots.policy(env, agent)"
-    )
+    advice = "pass the model or environment first, as in plots.policy(env, agent)"
+    raise ValueError(f"this {type(source).__name__} has no model; {advice}")
 
 
 def state_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floats]:
