@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from agents.deep.agent import one_of
 from agents.deep.critic import Critic, value_loss
 from agents.deep.memory import Batch
 from agents.deep.policies import PolicyAgent, policy_loss
@@ -48,6 +49,7 @@ class ActorCritic(CriticAgent):
     n_steps: int = setting(check_count)
     gae_lambda: float = setting(check_fraction)
     ent_coef: float = setting(check_amount)
+    normalize_advantage: bool = one_of(False, True)
     _table_rate, _network_rate = 0.02, 7e-4
 
     def __init__(
@@ -57,6 +59,7 @@ class ActorCritic(CriticAgent):
         n_steps: int = 16,
         gae_lambda: float = 0.8,
         ent_coef: float = 0.0,
+        normalize_advantage: bool = False,
         n_envs: int = 1,
         compile: bool = False,
         **common: Any,
@@ -64,10 +67,14 @@ class ActorCritic(CriticAgent):
         self._go_parallel(n_envs, compile)
         super().__init__(env, **common)
         self.n_steps, self.gae_lambda, self.ent_coef = n_steps, gae_lambda, ent_coef
+        self.normalize_advantage = normalize_advantage
         self._optimizer = self._new_optimizer(nn.ModuleList([self._policy, self._critic.network]), actor_critic_loss)
 
     def _after_round(self, n_ended: int) -> None:
         if self._memory.n_added >= self.n_steps * self.n_envs:
             records = self._memory.drain()
             advantages, values = self._critic.advantages(records, self.gamma, self.gae_lambda)
-            self._improve(records, advantages / len(records), self.ent_coef, self._critic.scaled(values + advantages))
+            targets = self._critic.scaled(values + advantages)
+            if self.normalize_advantage and len(records) > 1:
+                advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+            self._improve(records, advantages / len(records), self.ent_coef, targets)

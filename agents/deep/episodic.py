@@ -22,7 +22,7 @@ class EpisodicAgent(CriticAgent):
     episodes_per_update: int = setting(check_count)
     value_steps: int = setting(check_count)
     value_learning_rate: Schedule = setting(check_learning_rate)
-    _table_rate, _network_rate = Exponential(0.08, 0.008, 300_000), Exponential(2e-3, 2e-4, 300_000)
+    _table_rate, _network_rate = Exponential(0.06, 0.01, 300_000), Exponential(2e-3, 2e-4, 300_000)
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class SemiGradientAgent(ValueAgent):
     lam: float = setting(check_fraction)
     n_steps = 1
     _is_on_policy: ClassVar[bool]
-    _table_rate, _network_rate = 0.05, 0.003
+    _table_rate, _network_rate = 0.1, 0.003
 
     def __init__(self, env: EnvLike, *, lam: float = 0.0, **common: Any) -> None:
         self.lam = lam
@@ -160,7 +160,8 @@ class SemiGradientSarsa(SemiGradientAgent):
     """Y = r + γ Q(s',a'), for the action that it takes next. `n_steps` puts more rewards in Y; `lam` adds traces."""
 
     _is_on_policy = True
-    _default_exploration = EpsilonGreedy(Linear(0.3, 0.1, 20_000))  # its values include the cost of exploring
+    # Its values include the cost and the noise of exploring.
+    _table_rate, _default_exploration = 0.04, EpsilonGreedy(Linear(0.3, 0.05, 30_000))
 
     def __init__(self, env: EnvLike, *, n_steps: int = 1, **common: Any) -> None:
         super().__init__(env, **common)
