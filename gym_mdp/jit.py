@@ -18,6 +18,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(rb"^from ((?:gym_mdp|agents)[\w.]*) import", re.MULTILINE)
 
@@ -30,8 +31,7 @@ def kernel(function: Function, **options: Any) -> Function:
     parts: list[Any] = [function, *filter(callable, (cell.cell_contents for cell in function.__closure__ or ()))]
     names = "_".join(part.__name__ for part in parts)
     function.__qualname__ = f"{names}_{_fingerprint({__name__, *(part.__module__ for part in parts)}):08x}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
-    compiled = numba.njit(**options)(function)
+    compiled: Any = numba.njit(**_OPTIONS | options)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)

@@ -2,6 +2,7 @@
 
 import re
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gym_mdp.archive import PathLike, replacing
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 TEXT_MARK = "'"  # a cell that starts with it is text to a spreadsheet, whatever follows
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _FORMULA = re.compile(r"\s*[=+\-@'＝＋－＠]|[\t\r\n]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -46,12 +46,13 @@ def write_cells(frame: "pd.DataFrame", path: PathLike) -> None:
         frame.to_csv(temporary, index=False, lineterminator="\r\n", encoding="ascii" if plain else "utf-8-sig")
 
 
-def encoding_of(data: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252. The library's own ranking would take a lone € in UTF-8 for Windows-1252."""
-    from charset_normalizer import from_bytes
+def read_text(path: PathLike, max_bytes: int) -> str:
+    """A file in UTF-8, in Windows-1252, or with a byte-order mark."""
+    from bs4.dammit import UnicodeDammit
 
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
-    best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if best is None or "\0" in str(best):
+    if (size := Path(path).stat().st_size) > max_bytes:
+        raise ValueError(f"the file has {size:,} bytes, and the limit is {max_bytes:,}")
+    text = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise ValueError("this is not a text file; from a spreadsheet, save it as CSV UTF-8")
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+    return text

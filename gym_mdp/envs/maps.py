@@ -7,7 +7,6 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, dropwhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from gym_mdp.model.grid import FLOOR, KINDS, PIT, WALL
 from gym_mdp.model.table import Floats
-from gym_mdp.text import encoding_of
+from gym_mdp.text import read_text
 
 MAX_CELLS = 10_000_000
 MAX_BYTES = 10 * MAX_CELLS
@@ -38,7 +37,7 @@ def read_map(layout: Any) -> Cells:
     """From a path, a text, its lines, or rows of cells."""
     if isinstance(layout, os.PathLike) or (isinstance(layout, str) and _names_file(layout)):
         try:
-            return _parse(_split(_read(Path(layout)).splitlines()))
+            return _parse(_split(read_text(layout, MAX_BYTES).splitlines()))
         except ValueError as error:
             raise ValueError(f"{layout}: {error}") from None
     if isinstance(layout, np.ndarray):
@@ -55,13 +54,6 @@ def read_map(layout: Any) -> Cells:
 def _names_file(text: str) -> bool:
     looks_like_path = re.fullmatch(r".*(/.*|\.(txt|csv|tsv|map))", text, re.IGNORECASE)
     return bool(looks_like_path) or os.path.isfile(text)  # noqa: PTH113, as `Path` raises for a long text
-
-
-def _read(path: Path) -> str:
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise ValueError(f"a map has at most {MAX_BYTES:,} bytes, not {size:,}")
-    data = path.read_bytes()
-    return data.decode(encoding_of(data))
 
 
 def _split(lines: Sequence[str]) -> Rows:

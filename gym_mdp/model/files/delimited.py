@@ -1,10 +1,10 @@
 """Reads a CSV file's known columns with pandas: first as plain numbers, and again as text where that fails."""
 
+import io
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, filterfalse
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from gym_mdp.jit import kernel
 from gym_mdp.model.files.header import Header, find_header
 from gym_mdp.model.files.sheet import LABELS, NUMBERS, Sheet
 from gym_mdp.model.files.values import decimal_mark
-from gym_mdp.text import encoding_of
+from gym_mdp.text import read_text
 
 MAX_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18  # these tell the separator and the header
@@ -25,14 +25,15 @@ _ZERO = ord("0")
 
 
 def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -> Sheet:
-    encoding, head = _head(Path(path))
+    data = read_text(path, MAX_BYTES).encode()
+    head = data[:_HEAD_BYTES].decode(errors="ignore")
     header = find_header(head, required)
     positions = {field: header.positions[field] for field in (*required, *optional) if field in header.positions}
     samples = {field: [row[k] for row in header.sample if k < len(row)] for field, k in positions.items()}
     numbers = list(chain(*(samples.get(field, ()) for field in NUMBERS)))
     usual_mark = "," if header.separator == ";" else "."
     padded, newline = f"{header.separator} " in head, None if "\n" in head else "\r"
-    read = partial(_read_columns, path, header, encoding=encoding, skipinitialspace=padded, lineterminator=newline)
+    read = partial(_read_columns, data, header, skipinitialspace=padded, lineterminator=newline)
 
     as_text: dict[str, Any] = dict.fromkeys(positions, object)
     as_text |= {field: _SHORT for field in LABELS if "".join(samples.get(field, ())).isdigit()}
@@ -58,27 +59,14 @@ def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -
     return sheet
 
 
-def _head(path: Path) -> tuple[str, str]:
-    """A file's encoding, and the start of its text."""
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise ValueError(f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}")
-    with path.open("rb") as file:
-        head = next(blocks := iter(partial(file.read, _HEAD_BYTES), b""), b"")
-        sample = bytearray(next(filterfalse(bytes.isascii, chain([head], blocks)), head))  # ASCII shows no encoding
-        while file.tell() < size and len(sample) < 2 * _HEAD_BYTES and sample[-1] >= 128:  # end on a whole character
-            sample += file.read(2)
-    encoding = encoding_of(bytes(sample))
-    return encoding, head.decode(encoding, errors="ignore")
-
-
-def _read_columns(path: PathLike, header: Header, types: dict[str, Any], **options: Any) -> dict[str, NDArray]:
+def _read_columns(data: bytes, header: Header, types: dict[str, Any], **options: Any) -> dict[str, NDArray]:
     width = max(map(len, [header.names, *header.sample]))
     named = max(k for k, name in enumerate(header.names) if name.strip()) + 1
     wanted = {header.positions[field]: kind for field, kind in types.items()}
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         try:
             frame = pd.read_csv(
-                Path(path).resolve(),  # never a URL
+                io.BytesIO(data),
                 sep=header.separator,
                 skiprows=header.line,
                 names=range(width),
@@ -87,13 +75,10 @@ def _read_columns(path: PathLike, header: Header, types: dict[str, Any], **optio
                 keep_default_na=False,
                 na_values={k: [""] for k, kind in wanted.items() if kind is float},
                 skip_blank_lines=False,
-                compression=None,
                 **options,
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             raise ValueError(f"the rows do not fit the header: {str(error).rpartition('error: ')[2].strip()}") from None
-        except UnicodeError:
-            raise ValueError("the file mixes encodings; from a spreadsheet, save it as CSV UTF-8") from None
     for k in range(named, width):  # notes beside the table do no harm, but a number there has slipped out of it
         firsts = np.strings.lstrip(np.asarray(frame[k], _SHORT), b" +-.").astype("S1")
         if (slipped := np.strings.isdigit(firsts)).any():
