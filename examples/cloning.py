@@ -13,7 +13,7 @@ ENV = "FrozenLake8x8-v1"
 
 
 def main(quick: bool = False):
-    steps = 40_000 if quick else 200_000
+    steps = 40_000 if quick else 120_000
     mdp = gym_mdp.TabularMDP.from_env(gym.make(ENV))
     solution = gym_mdp.solve(mdp)
     teacher = 0.8 * np.eye(mdp.n_actions)[solution.policy] + 0.2 / mdp.n_actions  # one move in five is random

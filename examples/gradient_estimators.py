@@ -9,15 +9,17 @@ import pandas as pd
 import gym_mdp
 from agents import Reinforce
 
-HORIZON = 10
+HORIZON = 30
 
 
 def main(quick: bool = False):
-    n = 300 if quick else 3_000
+    n = 500 if quick else 2_000
     rng = np.random.default_rng(0)
-    transitions, rewards = rng.dirichlet(np.ones(4), (4, 2)), rng.uniform(0, 2, (4, 2))
-    mdp = gym_mdp.TabularMDP.from_arrays(transitions, rewards, gamma=0.9, max_episode_steps=HORIZON)
-    logits = rng.normal(size=(4, 2))
+    transitions, rewards = rng.dirichlet(np.ones(6), (6, 2)), rng.uniform(0, 2, (6, 2))
+    mdp = gym_mdp.TabularMDP.from_arrays(
+        transitions, rewards, gamma=0.9, terminal_states=[5], max_episode_steps=HORIZON
+    )
+    logits = rng.normal(size=(6, 2))
     exact = gym_mdp.policy_gradient(mdp, logits, horizon=HORIZON)
 
     rows = []
@@ -36,10 +38,10 @@ def main(quick: bool = False):
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True, layout="constrained")
     left.barh(names, table.bias / table.standard_error)
     left.axvline(3, color="grey", linestyle="--")
-    left.set(xlabel="distance from the exact gradient, in standard errors", ylabel="baseline")
+    left.set(xlabel="bias, in standard errors", ylabel="baseline")
     left.invert_yaxis()
     right.bar_label(right.barh(names, table.variance), fmt="%.2f", padding=3)
-    right.set(xlabel="variance", xmargin=0.12)
+    right.set(xlabel="variance", xmargin=0.2)
     Path("results").mkdir(exist_ok=True)
     figure.savefig("results/gradient_estimators.png")
     plt.close(figure)

@@ -19,7 +19,7 @@ def corridor(cell, action):
 
 
 def main(quick: bool = False):
-    steps = 80_000 if quick else 400_000
+    steps = 80_000 if quick else 200_000
     mdp = gym_mdp.TabularMDP.from_function(corridor, initial=0, actions=[LEFT, RIGHT], gamma=1.0)
     env = gym.make("TabularMDP-v0", mdp=mdp, max_episode_steps=1_000)
     blind = gym.wrappers.TransformObservation(env, lambda cell: 0, gym.spaces.Discrete(1))
@@ -37,8 +37,8 @@ def main(quick: bool = False):
     print(f"An ε-greedy policy with ε = 0.1 earns {value(0.95):.1f} or {value(0.05):.1f}.")
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True, layout="constrained")
-    left.plot(np.linspace(0, steps, len(path)), path)
-    left.set(xlabel="steps", ylabel="probability of going right")
+    left.plot(np.linspace(0, steps / 1_000, len(path)), path)
+    left.set(xlabel="thousands of steps", ylabel="probability of going right")
     chances = np.linspace(0.05, 0.95, 46)
     right.plot([value(chance) for chance in chances], chances)
     right.set(xlabel="exact value")

@@ -83,6 +83,7 @@ class VanillaPolicyGradient(EpisodicAgent):
 
     value_target: str = one_of("return", "td")
     ent_coef: float = setting(check_amount)
+    _prefers_table = False  # a table's early choice stays for good in a state that the policy then avoids
 
     def __init__(self, env: EnvLike, *, value_target: str = "return", ent_coef: float = 0.0, **common: Any) -> None:
         super().__init__(env, **common)

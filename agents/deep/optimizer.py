@@ -28,7 +28,7 @@ class Adam:
     def __init__(
         self, network: nn.Module, loss: Loss, max_grad_norm: float | None, compile: bool = False, beta2: float = 0.999
     ) -> None:
-        self.settings = _ADAM | {"beta1": 0.9, "beta2": beta2}
+        self.settings: dict[str, Any] = _ADAM | {"beta1": 0.9, "beta2": beta2}
         self.objective, self.max_grad_norm, self.compile = _Objective(network, loss), max_grad_norm, compile
         self.weights = trainable(network)
         self.means = torch.zeros_like(flatten([weight.detach() for weight in self.weights]))

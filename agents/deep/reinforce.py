@@ -45,6 +45,8 @@ class Reinforce(EpisodicAgent):
     def __init__(
         self, env: EnvLike, *, baseline: str | None = "value", reward_to_go: bool = True, **common: Any
     ) -> None:
+        if baseline in ("mean", "optimal"):
+            common.setdefault("episodes_per_update", 4)  # a lone episode has no others
         super().__init__(env, **common)
         self.baseline, self.reward_to_go = baseline, reward_to_go
 

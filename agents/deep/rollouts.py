@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from agents.deep.agent import TorchAgent
 from agents.deep.encoding import Encoder
 from agents.deep.memory import Batch, Memory, record_type
-from agents.environments import EnvLike
+from agents.environments import EnvLike, is_sb3
 from agents.masks import Masks
 from agents.schedules import check_amount
 from agents.stream import Step, Stream
@@ -61,6 +61,8 @@ def rounds(
 
 def copy_of(env: gym.Env) -> gym.Env:
     """One with its own draws."""
+    if is_sb3(getattr(env, "vector", None), "vec_env", "VecEnv"):
+        raise ValueError("this needs copies of the environment, so pass a Gymnasium one and not a wrapped VecEnv")
     try:
         twin = copy.deepcopy(env)
     except (TypeError, RuntimeError) as error:
@@ -77,7 +79,9 @@ class RolloutAgent(TorchAgent):
 
     def __init__(self, env: EnvLike, *, max_grad_norm: float | None = None, **common: Any) -> None:
         super().__init__(env, **common)
-        self._max_grad_norm = None if max_grad_norm is None else check_amount("max_grad_norm", max_grad_norm)
+        if max_grad_norm is not None:
+            max_grad_norm = check_amount("max_grad_norm", max_grad_norm, positive=True)
+        self._max_grad_norm = max_grad_norm
         self._memory = Memory(record_type(self._encoder, self.action_space), self._capacity)
 
     def _go_parallel(self, n_envs: int, compile: bool) -> None:

@@ -54,6 +54,15 @@ def test_reward_to_go_and_each_baseline_lower_the_variance():
     assert all(size < 0.7 * variance[None, to_go] for (baseline, to_go), size in variance.items() if baseline)
 
 
+@pytest.mark.parametrize("baseline", ["mean", "optimal"])
+def test_a_baseline_from_other_episodes_works_with_the_default_batch(baseline):
+    spreads = [
+        samples(400, baseline=baseline).var(axis=0),
+        samples(400, baseline=None, episodes_per_update=4).var(axis=0),
+    ]
+    assert spreads[0].sum() < 0.7 * spreads[1].sum()
+
+
 def test_a_network_gets_the_same_estimates_as_a_table():
     settings = {"baseline": "optimal", "episodes_per_update": 3}
     module = nn.Embedding.from_pretrained(torch.tensor(LOGITS), freeze=False)
@@ -111,8 +120,8 @@ def test_sums_run_to_the_end_of_each_streams_episode(steps, decay):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        (VanillaPolicyGradient, {"value_target": "return"}),
-        (VanillaPolicyGradient, {"value_target": "td"}),
+        (VanillaPolicyGradient, {"value_target": "return", "net_arch": []}),
+        (VanillaPolicyGradient, {"value_target": "td", "net_arch": []}),
         (ActorCritic, {"n_steps": 3, "learning_rate": 0.02}),
         (ActorCritic, {"n_steps": 1, "n_envs": 3, "learning_rate": 0.02}),
     ],
@@ -125,7 +134,7 @@ def test_the_critic_stops_at_an_end_and_bootstraps_at_a_time_limit(kind, setting
 
 
 def test_the_td_target_looks_one_step_ahead_and_the_return_to_the_end():
-    settings = {"value_steps": 300, "value_learning_rate": 0.02}
+    settings = {"net_arch": [], "value_steps": 300, "value_learning_rate": 0.02}
     for target, values in ("td", [1, 4]), ("return", [3, 4]):
         agent = VanillaPolicyGradient(chain([1, 4], gamma=0.5), value_target=target, **settings).learn(2)
         assert_allclose(agent.state_values([0, 1]), values, rtol=1e-3)

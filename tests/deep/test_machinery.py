@@ -10,6 +10,8 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 import gym_mdp
@@ -62,6 +64,13 @@ def test_unseeded_copies_of_a_used_environment_differ():
     env.reset(seed=0)
     agent = DQN(env, n_envs=3).learn(3)
     assert len(np.unique(agent._memory.records["inputs"], axis=0)) == 3
+
+
+def test_an_environment_that_cannot_be_copied_is_named(tmp_path):
+    with pytest.raises(ValueError, match="not a wrapped VecEnv"):
+        DQN(VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])), n_envs=2)
+    with Monitor(gym.make("CartPole-v1"), str(tmp_path)) as env, pytest.raises(ValueError, match="cannot be copied"):
+        DQN(env, n_envs=2)
 
 
 @pytest.mark.parametrize("kind", QUICK)
