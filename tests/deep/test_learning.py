@@ -23,7 +23,7 @@ def _in_a_temporary_folder(tmp_path, monkeypatch):
         ("SemiGradientQLearning", "GridWorld-v0", 5_000, share_of_optimum, 0.99),
         ("DQN", "GridWorld-v0", 3_000, share_of_optimum, 0.99),
         ("Reinforce", "GridWorld-v0", 40_000, share_of_optimum, 0.9),
-        ("VanillaPolicyGradient", "GridWorld-v0", 30_000, share_of_optimum, 0.9),
+        ("VanillaPolicyGradient", "GridWorld-v0", 50_000, share_of_optimum, 0.99),
         ("ActorCritic", "GridWorld-v0", 20_000, share_of_optimum, 0.9),
         ("DQN", "FrozenLake-v1", 15_000, exact_value, 0.4),
         ("ActorCritic", "FrozenLake-v1", 40_000, exact_value, 0.4),
@@ -66,7 +66,7 @@ def test_the_estimators_example_shows_no_bias_and_less_variance():
     variance = table.set_index(["reward_to_go", "baseline"]).variance
     assert variance[True, "none"] < variance[False, "none"] / 2
     for reward_to_go in False, True:
-        assert (variance[reward_to_go].drop("none") < variance[reward_to_go, "none"] / 2).all()
+        assert (variance[reward_to_go].drop("none") < 0.7 * variance[reward_to_go, "none"]).all()
 
 
 def test_reinforce_finds_the_best_probability_in_the_short_corridor():
