@@ -112,10 +112,16 @@ def test_compare_shows_progress_and_results_and_never_writes_over_an_earlier_fol
 
 
 def test_a_failed_run_makes_the_status_non_zero_after_the_others_finish(run):
-    out, err = run("compare --agents 'QLearning(alpha=1),QLearning' --seeds 2 --jobs 1 --out out", status=1)
+    out, err = run("compare --agents QLearning(alpha=1) --agents Sarsa --seeds 2 --jobs 1 --out out", status=1)
     assert "(2 failed)" in out
     assert "2 of 4 runs failed" in err
     assert pd.read_csv("out/summary.csv")["runs"].tolist() == [0, 2]
+
+
+def test_compare_never_writes_its_tables_over_a_model(run):
+    Path("runs.csv").write_text(MODEL)
+    assert "overwritten" in run("compare runs.csv --gamma 0.5 --agents Sarsa --out .", status=1).err
+    assert Path("runs.csv").read_text() == MODEL
 
 
 def test_a_killed_command_leaves_no_workers_and_resumes_to_the_same_table(run):
@@ -141,6 +147,8 @@ def test_a_killed_command_leaves_no_workers_and_resumes_to_the_same_table(run):
         ("solve model.csv", "--gamma"),
         ("solve model.csv --gamma 1", "unbounded"),
         ("solve model.csv --gamma 0.5 --out ./model.csv", "would be overwritten"),
+        ("solve 'model.csv(gamma=0.5)' --out model.csv", "would be overwritten"),
+        ("solve 'FrozenLake-v1(map_name=9x9)'", "9x9"),
         ("solve GridWorld-v0 --gamma nan", "gamma must be"),
         ("solve GridWorld-v0 --out table.xlsx", ".csv"),
         ("solve GridWorld-v0 --out model.csv/table.csv", "model.csv"),
@@ -148,6 +156,7 @@ def test_a_killed_command_leaves_no_workers_and_resumes_to_the_same_table(run):
         ("solve 'GridWorld-v0(slop=1)'", "slop"),
         ("solve CartPole-v1", "no finite model"),
         ("train Nobody GridWorld-v0", "QLearning"),
+        ("train sb3:DQN GridWorld-v0", "compare --agents sb3:DQN"),
         ("train QLearning GridWorld-v0 --set speed=1", "speed"),
         ("train QLearning GridWorld-v0 --set learning_rate", "name=value"),
         ("train QLearning GridWorld-v0 --set learning_rate=fast", "learning_rate"),
@@ -157,6 +166,7 @@ def test_a_killed_command_leaves_no_workers_and_resumes_to_the_same_table(run):
         ("evaluate missing.zip GridWorld-v0", "missing.zip: No such file"),
         ("evaluate model.csv GridWorld-v0", "not a gym-mdp agent"),
         ("compare --agents Nobody", "sb3:DQN"),
+        ("compare --agents QLearning Sarsa", "--agents QLearning,Sarsa"),
         ("compare --seeds 0", "seeds"),
         ("compare --timesteps 5 --episodes 5", "one budget"),
     ],

@@ -6,10 +6,10 @@ from itertools import count
 from pathlib import Path
 
 from agents.cli.printing import note, print_arrows, print_table, say
-from agents.cli.reading import read_call, read_env, split_list
+from agents.cli.reading import read_call, read_env, refuse_to_overwrite, split_list
 from agents.experiments.compare import compare as run_comparison
-from agents.experiments.digest import digest, number
 from agents.experiments.results import Comparison
+from agents.experiments.statistics import digest, number
 
 _DEFAULT_TIMESTEPS = 10_000
 _ONLY_IN_REPORT = "regret IQM", "return IQM", "seconds to target"  # so that the table fits a terminal
@@ -17,7 +17,7 @@ _ONLY_IN_REPORT = "regret IQM", "return IQM", "seconds to target"  # so that the
 
 def compare(
     envs: list[str] | None,
-    agents: str,
+    agents: list[str],
     timesteps: int | None,
     episodes: int | None,
     seeds: int,
@@ -30,10 +30,12 @@ def compare(
 ) -> bool:
     """Return whether every run finished."""
     folder = out or _new_folder()
+    envs = envs or ["GridWorld-v0"]
+    refuse_to_overwrite([folder / "runs.csv", folder / "summary.csv"], envs)
     logging.getLogger("distributed.client").disabled = True  # it logs a traceback beside the error that it raises
     comparison = run_comparison(
-        {env: read_env(env, gamma) for env in envs or ["GridWorld-v0"]},
-        [read_call(agent) for agent in split_list(agents)],
+        {env: read_env(env, gamma) for env in envs},
+        [read_call(agent) for agent in split_list(",".join(agents))],
         total_timesteps=_DEFAULT_TIMESTEPS if timesteps is None and episodes is None else timesteps,
         total_episodes=episodes,
         seeds=seeds,

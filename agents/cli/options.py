@@ -42,8 +42,8 @@ Stochastic = Annotated[bool, Option("--stochastic", help="Score the action proba
 def compare(
     envs: Annotated[list[str] | None, Argument(metavar="[ENV]...", help=f"{_ENV_HELP} [default: GridWorld-v0]")] = None,
     agents: Annotated[
-        str, Option(metavar="LIST", help="Names, perhaps with settings as in 'QLearning(learning_rate=0.5)'.")
-    ] = "QLearning,Sarsa,sb3:DQN,sb3:A2C",
+        list[str], Option(metavar="LIST", help="Names with commas between them, as in 'Sarsa,QLambda(lam=0.5)'.")
+    ] = ["QLearning,Sarsa,sb3:DQN,sb3:A2C"],  # noqa: B006 (a list, so that a repeated --agents adds to it)
     timesteps: Annotated[int | None, _counting("The steps of each run. [default: 10000]")] = None,
     episodes: Episodes = None,
     seeds: Annotated[int, _counting("The runs of each agent.")] = 3,

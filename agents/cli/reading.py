@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import gymnasium as gym
 
 import agents
 import gym_mdp
+from agents.experiments.algorithms import BASELINE_NAMES
 from agents.experiments.tasks import is_file
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
@@ -50,35 +52,48 @@ def read_settings(pairs: list[str]) -> dict[str, Any]:
 
 def read_env(text: str, gamma: float | None, rewards: Path | None = None) -> Any:
     """A model from a file, or a function that makes an environment."""
-    name, parameters = (text, {}) if is_file(text) else read_call(text)
+    name, parameters = _read_source(text)
     if is_file(name):
         if not Path(name).is_file():
             raise ValueError(f"there is no file {name}")
-        if needs_gamma(name) and gamma is None and "gamma" not in parameters:
+        if gamma is None and needs_gamma(text):
             raise ValueError(f"{name} holds no discount: give one with --gamma")
         with type_errors_as_bad_input():
             return partial(gym_mdp.load, name, gamma=gamma, rewards=rewards)(**parameters)
     if rewards is not None:
         raise ValueError(f"--rewards goes with a CSV file of transitions, not with {name}")
     make = partial(gym.make, name, **parameters)
-    with type_errors_as_bad_input():
-        try:
+    try:
+        with type_errors_as_bad_input():
             make().close()
-        except gym.error.Error as error:
-            raise ValueError(f"cannot make {name!r}: {error} `gym-mdp list` shows our environments.") from None
+    except gym.error.Error as error:
+        if name.partition(",")[0].lower() in map(str.lower, (*agents.AGENT_NAMES, *BASELINE_NAMES)):
+            raise ValueError(f"{name} is no environment; agents are listed as in --agents QLearning,Sarsa") from None
+        raise ValueError(f"cannot make {name!r}: {error} `gym-mdp list` shows our environments.") from None
+    except (LookupError, AttributeError, AssertionError) as error:  # others' environments seldom check parameters
+        raise ValueError(f"cannot make {text}: {error!r}") from None
     return make
 
 
 def needs_gamma(text: str) -> bool:
-    return is_file(text) and Path(text).suffix.lower() != ".npz"
+    name, parameters = _read_source(text)
+    return is_file(name) and Path(name).suffix.lower() != ".npz" and "gamma" not in parameters
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
     """Before the work, make the folders, and refuse to write over what it is made from."""
-    for path in filter(None, outputs):
-        if any(given and Path(given).resolve() == path.resolve() for given in inputs):
-            raise ValueError(f"{path} is an input, and would be overwritten: choose another name for the output")
+    refuse_to_overwrite(paths := list(filter(None, outputs)), inputs)
+    for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def refuse_to_overwrite(outputs: list[Path], inputs: list[Any]) -> None:
+    """An input may name further files, as 'moves.csv(rewards=pay.csv)' does."""
+    for given in filter(None, inputs):
+        name, parameters = _read_source(str(given))
+        for file in filter(os.path.isfile, map(str, (name, *parameters.values()))):
+            if any(path.exists() and path.samefile(file) for path in outputs):
+                raise ValueError(f"{file} is an input, and would be overwritten: choose another name for the output")
 
 
 @contextmanager
@@ -88,6 +103,11 @@ def type_errors_as_bad_input() -> Iterator[None]:
         yield
     except TypeError as error:
         raise ValueError(str(error).partition(" was raised from the environment creator")[0]) from None
+
+
+def _read_source(text: str) -> tuple[str, dict[str, Any]]:
+    """A file's own name may hold brackets."""
+    return (text, {}) if is_file(text) else read_call(text)
 
 
 def _read_value(text: str) -> Any:

@@ -27,13 +27,15 @@ def train(
     out: Path | None,
 ) -> None:
     name, keywords = read_call(agent)
+    if name.lower().startswith("sb3:"):
+        raise ValueError(f"train takes our agents only; for a baseline, run: gym-mdp compare --agents {name}")
     kind, keywords = agent_class(name), keywords | read_settings(settings)
     if gamma is None and needs_gamma(env):
         gamma = keywords.get("gamma")
     task = task_of(env, read_env(env, gamma, rewards), gamma)
     with type_errors_as_bad_input():
         learner = partial(kind, task.make(), gamma=task.gamma, seed=seed)(**keywords)
-    check_outputs([out], [env, rewards])
+    check_outputs([out], [env, rewards, *(value for value in keywords.values() if isinstance(value, str))])
     timesteps = _DEFAULT_TIMESTEPS if timesteps is None and episodes is None else timesteps
     learner.learn(timesteps, total_episodes=episodes, progress_bar=sys.stderr.isatty())
     if out:

@@ -3,17 +3,18 @@
 import copy
 import importlib
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from agents.experiments.tasks import labelled
+from agents.experiments.tasks import labelled, name_of
 from agents.names import agent_class
+from gym_mdp.envs.inspection import wrappers
 
 BASELINE_NAMES = "sb3:A2C", "sb3:DQN", "sb3:PPO", "sb3:DDPG", "sb3:SAC", "sb3:TD3"
 
@@ -38,7 +39,8 @@ class Algorithm:
         kind = self.load()
         settings = copy.deepcopy(self.settings)  # or else all seeds would train one `network=`
         if not isinstance(kind, type):
-            return kind(env, seed, **settings)
+            agent = kind(env, seed=seed, **settings) if _names_seed(kind) else kind(env, seed, **settings)
+            return _checked(agent, env)
         if takes_keyword(kind, "gamma"):
             settings.setdefault("gamma", gamma)
         if _is_baseline(kind):
@@ -64,8 +66,8 @@ def settings_in_use(agent: Any) -> dict[str, str]:
 
 def shown(value: Any) -> str:
     """One short line, without the addresses that differ from run to run."""
-    if isinstance(value, np.ndarray) and value.size > 8:
-        return f"array of shape {value.shape}"
+    if hasattr(type(value), "__array__") and math.prod(shape := tuple(getattr(value, "shape", ()))) > 8:
+        return f"array of shape {shape}"  # or a data frame, or a tensor
     if inspect.isfunction(value) or type(value).__repr__ is object.__repr__:
         return getattr(value, "__name__", type(value).__name__)
     text = _CLASS_OR_ENUM.sub(r"\1\2", " ".join(str(value).split()))
@@ -82,6 +84,24 @@ def _parameters(function: Callable) -> list[str]:
     return ["**" if parameter.kind is parameter.VAR_KEYWORD else name for name, parameter in parameters.items()]
 
 
+def _checked(agent: Any, env: gym.Env) -> Any:
+    """A factory's agent is scored in `env`, so it must learn from the same observations and actions."""
+    if not (hasattr(agent, "learn") and hasattr(agent, "predict")):
+        raise ValueError(f"a factory must return an agent with `learn` and `predict`, not {agent!r:.80}")
+    own = getattr(agent, "env", env)
+    own = getattr(own, "envs", [own])[0]  # inside SB3's VecEnv
+    for added in set(map(type, wrappers(own))) - set(map(type, wrappers(env))):
+        if issubclass(added, gym.ObservationWrapper | gym.ActionWrapper):
+            raise ValueError(f"scoring would bypass the factory's {added.__name__}: put that wrapper in `envs`")
+    return agent
+
+
+def _names_seed(factory: Callable) -> bool:
+    """Then the seed goes by keyword: by position, `partial(DQN, "MlpPolicy")` would take it for the learning rate."""
+    parameter = inspect.signature(factory).parameters.get("seed")
+    return parameter is not None and parameter.kind is not parameter.POSITIONAL_ONLY
+
+
 def _has_settings(item: Any) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Mapping)
 
@@ -90,11 +110,19 @@ def _is_baseline(kind: type) -> bool:
     return any(parent.__name__ == "BaseAlgorithm" for parent in kind.__mro__)
 
 
-def _algorithm(label: str, item: Any) -> Algorithm:
+def _split(item: Any) -> tuple[str | Callable, dict[str, Any]]:
+    """The source and the settings."""
     source, settings = item if _has_settings(item) else (item, {})
+    if isinstance(source, partial) and isinstance(source.func, type) and not source.args:
+        return source.func, source.keywords | dict(settings)
+    return _source(source), dict(settings)
+
+
+def _algorithm(label: str, item: Any) -> Algorithm:
+    source, settings = _split(item)
     for name in {"env", "seed"}.intersection(settings):
         raise ValueError(f"{label}: {name} cannot be a setting, since each run gets its own from {name}s")
-    return Algorithm(label, _source(source), dict(settings))
+    return Algorithm(label, source, settings)
 
 
 def _source(source: Any) -> str | Callable:
@@ -118,9 +146,8 @@ def _source(source: Any) -> str | Callable:
 
 
 def _label(item: Any) -> str:
-    source, settings = item if _has_settings(item) else (item, {})
-    source = _source(source)
-    name = source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__).strip("<>")
+    source, settings = _split(item)
+    name = source if isinstance(source, str) else name_of(source)
     if isinstance(source, type) and _is_baseline(source):
         name = f"sb3:{name}"
     return f"{name}({', '.join(f'{key}={shown(value)}' for key, value in settings.items())})" if settings else name

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -16,7 +17,7 @@ from agents.history import History
 def train_baseline(model: Any, budget: Budget, reached: Callable[[int], None]) -> History:
     """Call `reached` with the count of steps or episodes whenever it grows, and return the episodes."""
     referee = _Referee(budget, reached)
-    if not (model.verbose or model.tensorboard_log or model._custom_logger):
+    if not (model.verbose or model.tensorboard_log or hasattr(model, "logger")):
         model.set_logger(Logger(None, []))  # its own logger leaves an empty folder behind at each run
     if budget.unit == "episodes":  # its schedules follow the share of a step budget, and there is none
         model._update_current_progress_remaining = referee.update_progress
@@ -39,19 +40,29 @@ class _Referee(BaseCallback):
     def update_progress(self, *steps: int) -> None:
         self.model._current_progress_remaining = 1 - self.count / self.budget.total
 
+    def _on_training_start(self) -> None:
+        self.returns, self.lengths = np.zeros(self.model.n_envs), np.zeros(self.model.n_envs, int)
+
     def _on_rollout_start(self) -> None:
         self.reached(self.count)
 
     def _on_step(self) -> bool:
-        for info in self.locals["infos"]:
-            if episode := info.get("episode"):  # from the Monitor that SB3 puts around an environment
-                self.history.append(self.num_timesteps, episode["r"], episode["l"])
+        self._record_episodes()
         by_steps = self.budget.unit == "steps"
-        self.count = self.num_timesteps if by_steps else self.count + int(self.locals["dones"].sum())
+        self.count = self.num_timesteps if by_steps else len(self.history)
         if by_steps and self._ends_rollout():
             return True
         self.reached(self.count)
         return self.count < self.budget.total
+
+    def _record_episodes(self) -> None:
+        """From the steps themselves, since a factory's own `VecEnv` may have no `Monitor`."""
+        normalizer = self.model.get_vec_normalize_env()
+        self.returns += normalizer.get_original_reward() if normalizer else self.locals["rewards"]
+        self.lengths += 1
+        for index in self.locals["dones"].nonzero()[0]:
+            self.history.append(self.num_timesteps, self.returns[index], self.lengths[index])
+            self.returns[index] = self.lengths[index] = 0
 
     def _ends_rollout(self) -> bool:
         if isinstance(self.model, OffPolicyAlgorithm):

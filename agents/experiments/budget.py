@@ -1,13 +1,15 @@
 """How long each run trains, and when it is scored."""
 
+from bisect import bisect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from agents.base import Agent
+from agents.callbacks import UNLIMITED, Watcher
 from gym_mdp.model.validation import check_count
 
 
 class Budget(NamedTuple):
-    """Checkpoints fall on the multiples of `every`, except that the last is at `total`."""
-
     total: int
     unit: str  # "steps" or "episodes"
     checkpoints: int
@@ -23,15 +25,28 @@ class Budget(NamedTuple):
         return cls(total, unit, min(total, check_count("checkpoints", checkpoints)))
 
     @property
-    def every(self) -> int:
-        return self.total // self.checkpoints
-
-    @property
-    def marks(self) -> range:
-        """The checkpoints before the last."""
-        return range(self.every, self.every * self.checkpoints, self.every)
+    def marks(self) -> list[int]:
+        """The counts at the checkpoints: evenly spread, with the last at `total`."""
+        return [self.total * index // self.checkpoints for index in range(1, self.checkpoints + 1)]
 
     @property
     def argument(self) -> dict[str, Any]:
         """As `learn` and `compare` take it."""
         return {"total_timesteps" if self.unit == "steps" else "total_episodes": self.total}
+
+
+class AtMarks(Watcher):
+    """Calls `reached` with the count of steps or episodes whenever one of our agents comes to a mark."""
+
+    def __init__(self, agent: Agent, budget: Budget, reached: Callable[[int], None]) -> None:
+        self.agent, self.unit, self.reached = agent, budget.unit, reached
+        self.marks = [*budget.marks, UNLIMITED]
+
+    @property
+    def every(self) -> int:  # type: ignore[override]
+        """The next mark, which is also its own next multiple."""
+        return self.marks[bisect(self.marks, self.agent._count(self.unit))]
+
+    def notify(self, agent: Agent) -> bool:
+        self.reached(agent._count(self.unit))
+        return True

@@ -1,6 +1,7 @@
 """`compare`: checks the request, finds the runs that are missing, and hands them to workers."""
 
 import logging
+import time
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
@@ -16,7 +17,7 @@ from agents.experiments.runs import Failure, Job, Run, Trial
 from agents.experiments.scoring import Scoring
 from agents.experiments.store import Store
 from agents.experiments.tasks import Task, tasks_of
-from agents.experiments.workers import run_jobs
+from agents.experiments.workers import Outcomes, run_jobs
 from agents.stream import Stream
 from gym_mdp.archive import PathLike
 from gym_mdp.model.mdp import TabularMDP
@@ -26,6 +27,7 @@ from gym_mdp.text import for_terminal
 MAX_RUNS = 10_000_000
 MAX_SEED = 2**32 - 1  # that SB3 takes
 
+_SECONDS_BETWEEN_LINES = 1.0
 _log = logging.getLogger("agents.compare")
 
 
@@ -82,9 +84,7 @@ def compare(
     missing = [job for job in jobs if job not in outcomes]
     with closing(run_jobs(missing, trials, n_jobs, cluster)) as finished:
         if progress_bar:
-            from agents.experiments.progress import with_progress
-
-            finished = with_progress(finished, len(jobs) - len(missing), len(jobs), out)
+            finished = _with_progress(finished, len(jobs) - len(missing), len(jobs), out)
         errors = set()
         for job, outcome in finished:
             outcomes[job] = outcome
@@ -123,3 +123,21 @@ def _seeds(seeds: Any, n_trials: int) -> list[int]:
     if len(set(seeds)) < len(seeds) or max(seeds) > MAX_SEED:
         raise ValueError(f"seeds must be distinct and at most {MAX_SEED}, not {seeds!r:.80}")
     return seeds
+
+
+def _with_progress(outcomes: Outcomes, done: int, total: int, out: PathLike | None) -> Outcomes:
+    """On standard error: a bar on a terminal, and in a log file a line now and then."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(for_terminal(f"{total - done:,} runs to do" + (f", {done:,} already in {out}" if out else "")))
+    columns = "Runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, redirect_stdout=False, disable=not console.is_terminal) as bar:
+        task, next_line = bar.add_task("", total=total, completed=done), 0.0
+        for count, (job, outcome) in enumerate(outcomes, done + 1):
+            yield job, outcome
+            bar.update(task, completed=count)
+            if not console.is_terminal and (count == total or time.monotonic() >= next_line):
+                console.print(for_terminal(f"{count}/{total} {job.agent} on {job.env}, seed {job.seed}"))
+                next_line = time.monotonic() + _SECONDS_BETWEEN_LINES

@@ -2,6 +2,7 @@
 
 import dis
 import hashlib
+import importlib.util
 import inspect
 import site
 import sys
@@ -9,7 +10,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -84,13 +85,16 @@ def _parts(value: Any) -> Any:
 def is_users(value: Any) -> bool:
     """Whether a module, class or function comes from no library."""
     name = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    if name.partition(".")[0] in ("agents", "gym_mdp", *sys.stdlib_module_names):
-        return False
-    return not (getattr(sys.modules.get(name), "__file__", None) or "").startswith(_LIBRARY_FOLDERS)
+    return not _is_library(name, getattr(sys.modules.get(name), "__file__", None))
+
+
+def _is_library(module: str, file: str | None) -> bool:
+    is_known = module.partition(".")[0] in ("agents", "gym_mdp", *sys.stdlib_module_names)
+    return is_known or (file or "").startswith(_LIBRARY_FOLDERS)
 
 
 def _values_read(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """The outer and global variables that it reads, and what it reads from the user's other modules."""
+    """The outer and global variables that it reads, and the user's modules that it imports."""
     scope = dict(function.__globals__) if is_users(function) else {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
@@ -99,10 +103,27 @@ def _values_read(function: FunctionType) -> Iterator[tuple[str, Any]]:
     for step, following in pairwise(_instructions(function.__code__)):
         if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval in names:
             value = scope[step.argval]
-            if isinstance(value, ModuleType) and is_users(value) and following.opname in _LOAD_ATTRIBUTE:
+            if following.opname in _LOAD_ATTRIBUTE and _stands_alone(value, following.argval):
                 yield f"{step.argval}.{following.argval}", getattr(value, following.argval, None)
             else:
                 yield step.argval, value
+        elif step.opname == "IMPORT_NAME" and is_users(function):
+            yield f"import {step.argval}", _users_source(step.argval)
+
+
+def _stands_alone(owner: Any, attribute: str) -> bool:
+    """Then the owner's other attributes do not count: a factory that reads `args.rate` ignores `args.seeds`."""
+    if isinstance(owner, ModuleType):
+        return is_users(owner)
+    return not isinstance(owner, type) and attribute in getattr(owner, "__dict__", ())
+
+
+def _users_source(module: str) -> bytes | None:
+    with suppress(ImportError, ValueError, AttributeError, TypeError):  # it is missing, or has no file
+        package: Any = importlib.util.find_spec(module.partition(".")[0])
+        if not _is_library(module, package.origin):
+            return Path(importlib.util.find_spec(module).origin).read_bytes()  # type: ignore[union-attr, arg-type]
+    return None
 
 
 def _changed(function: FunctionType) -> Iterator[str]:

@@ -5,6 +5,7 @@ import random
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -50,6 +51,14 @@ def one_torch_thread() -> Iterator[None]:
             restore.callback(torch.set_num_threads, threads)
             torch.set_num_threads(1)
         yield
+
+
+def load_torch_compiler() -> None:
+    """The first `torch.compile` spends seconds on imports, which torch does not count as compiling."""
+    import torch
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of those imports
+        torch.compile(lambda: None)
 
 
 class Stopwatch:

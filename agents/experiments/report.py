@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from agents.experiments.algorithms import shown
 from agents.experiments.curves import PANEL_INCHES, PANELS, strokes
-from agents.experiments.digest import digest, number
+from agents.experiments.statistics import digest, number
 from gym_mdp import plots
 from gym_mdp.archive import PathLike, replacing
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import gym_mdp
 from agents.experiments.algorithms import shown
 from agents.experiments.runs import CHECKPOINT, Failure, Job, Run, Trial
+from agents.experiments.statistics import estimates
 from agents.history import EPISODE
 from agents.schedules import check_amount
 from gym_mdp.archive import PathLike
@@ -125,8 +126,6 @@ class Comparison:
         return f"Comparison({len(self._finished):,} runs finished, {len(self._failed):,} failed)"
 
     def _summary_row(self, env: str, agent: str, target: float | None, confidence: float) -> dict[str, Any]:
-        from agents.experiments.statistics import estimates
-
         runs = [run.checkpoints for run in self.finished(env, agent).values()]
         last = np.array([run[-1] for run in runs], CHECKPOINT)
         errors = [failure.error for seed in self.seeds if (failure := self._failed.get(Job(env, agent, seed)))]

@@ -14,11 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.base import Agent
-from agents.callbacks import Callback
 from agents.environments import is_sb3
-from agents.experiments.algorithms import Algorithm, settings_in_use
-from agents.experiments.budget import Budget
-from agents.experiments.isolation import Stopwatch, borrowed_generators, one_torch_thread
+from agents.experiments.algorithms import Algorithm, settings_in_use, takes_keyword
+from agents.experiments.budget import AtMarks, Budget
+from agents.experiments.isolation import Stopwatch, borrowed_generators, load_torch_compiler, one_torch_thread
 from agents.experiments.scoring import ExactScorer, Score, Scoring
 from agents.experiments.tasks import Task
 from agents.history import History
@@ -72,17 +71,17 @@ class Trial:
         env = cleanup.enter_context(self.task.make())
         score = cleanup.enter_context(self.scoring.scorer(self.task, env, seed))
         agent = self.algorithm.make(env, seed, self.task.gamma)
-        if not (hasattr(agent, "learn") and hasattr(agent, "predict")):
-            raise ValueError(f"a factory must return an agent with `learn` and `predict`, not {agent!r:.80}")
         cleanup.enter_context(one_torch_thread())  # in case a factory has only now imported it
         settings = settings_in_use(agent)
+        if settings.get("compile") == "True":
+            load_torch_compiler()
         checkpoints, history = _train(agent, self.budget, score)
         policy = score.policy_to_draw(agent) if isinstance(score, ExactScorer) else None
         return Run(checkpoints, history.episodes, policy, settings, _versions())
 
 
 def _train(agent: Any, budget: Budget, score: Callable[[Any], Score]) -> tuple[NDArray, History]:
-    stopwatch, marks, rows = Stopwatch(), deque(budget.marks), []
+    stopwatch, marks, rows = Stopwatch(), deque(budget.marks[:-1]), []
 
     def reached(count: int) -> None:
         while marks and count >= marks[0]:
@@ -95,10 +94,9 @@ def _train(agent: Any, budget: Budget, score: Callable[[Any], Score]) -> tuple[N
     with stopwatch.running():
         if is_baseline:
             history = train_baseline(agent, budget, reached)
-        elif isinstance(agent, Agent):
-            watcher = Callback(lambda _: reached(agent._count(budget.unit)), budget.every, budget.unit)
+        elif isinstance(agent, Agent) and takes_keyword(agent.learn, "callback"):
             earlier_episodes, earlier_steps = len(agent.history), agent.lifetime_steps  # a factory may load an agent
-            agent.learn(**budget.argument, callback=watcher)
+            agent.learn(**budget.argument, callback=AtMarks(agent, budget, reached))
             history = History(agent.history.episodes[earlier_episodes:])
             history.episodes["timesteps"] -= earlier_steps
         else:  # nothing tells how to look inside its `learn`, so it has the last checkpoint alone
@@ -107,7 +105,7 @@ def _train(agent: Any, budget: Budget, score: Callable[[Any], Score]) -> tuple[N
     by_steps, last = budget.unit == "steps", (stopwatch.seconds, *score(agent))
     steps = getattr(agent, "num_timesteps", budget.total * by_steps)
     if isinstance(agent, Agent) and not steps:  # a planner is as good at every budget
-        rows = [(mark * by_steps, *last) for mark in (*budget.marks, budget.total)]
+        rows = [(mark * by_steps, *last) for mark in budget.marks]
     else:
         rows.append((steps, *last))
     return np.array(rows, CHECKPOINT), history

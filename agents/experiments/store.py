@@ -15,6 +15,8 @@ from gym_mdp.model.mdp import TabularMDP
 
 KIND, VERSION = "comparison run", 1
 
+_CODE = "the agent's code"
+
 
 class Store:
     """Each file records the conditions of its run, and serves only under the same ones."""
@@ -77,7 +79,7 @@ def _conditions(trial: Trial, environment: str, exact: bool) -> dict[str, Any]:
     """Everything that decides a run's result, apart from its seed. Text is a fingerprint."""
     return {
         "the environment": environment,
-        "the agent's code": fingerprint(trial.algorithm.source),
+        _CODE: fingerprint(trial.algorithm.source),
         **{f"the setting {name}": _content(value) for name, value in trial.algorithm.settings.items()},
         **trial.budget.argument,
         "checkpoints": trial.budget.checkpoints,
@@ -98,4 +100,4 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         f"{name} differs" if isinstance(old or new, str) else f"{name} was {shown(old)}, not {shown(new)}"
         for name, (old, new) in pairs.items()
         if old != new
-    )
+    ).replace(f"{_CODE} differs", f"{_CODE} differs, or a variable that it reads")

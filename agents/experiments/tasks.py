@@ -2,7 +2,8 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,9 @@ def labelled(name: str, given: Any, label_of: Callable[[Any], str]) -> dict[str,
     if isinstance(given, Mapping):
         pairs = [(str(label), item) for label, item in given.items()]
     else:
-        pairs = [(label_of(item), item) for item in (given if isinstance(given, list | tuple) else [given])]
+        pairs = _numbered(
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given], label_of
+        )
     if not pairs:
         raise ValueError(f"{name} is empty, so there is nothing to compare")
     items: dict[str, Any] = {}
@@ -50,6 +53,22 @@ def labelled(name: str, given: Any, label_of: Callable[[Any], str]) -> dict[str,
             raise ValueError(f"two of the {name} are called {label!r}: give a mapping from distinct labels")
         items[label] = item
     return items
+
+
+def _numbered(items: list[Any], label_of: Callable[[Any], str]) -> list[tuple[str, Any]]:
+    """Objects that share a label, as two models or two lambdas do, are numbered. A name given twice is a slip."""
+    labels = [label_of(item) for item in items]
+    counts, seen, pairs = Counter(labels), Counter[str](), []
+    for label, item in zip(labels, items, strict=True):
+        seen[label] += 1
+        pairs.append((label if counts[label] == 1 or isinstance(item, str) else f"{label} {seen[label]}", item))
+    return pairs
+
+
+def name_of(thing: Any) -> str:
+    """Of a function or a class, or else of an object's class."""
+    thing = thing.func if isinstance(thing, partial) else thing
+    return getattr(thing, "__name__", type(thing).__name__).strip("<>")
 
 
 def is_file(env: Any) -> bool:
@@ -64,7 +83,9 @@ def _label(env: Any) -> str:
         return os.fspath(env)
     if isinstance(env, gym.Env):
         return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
-    return getattr(env, "__name__", type(env).__name__).strip("<>")
+    if isinstance(env, partial) and env.func is gym.make and env.args:
+        return _label(env.args[0])
+    return name_of(env)
 
 
 def task_of(label: str, source: Any, gamma: float | None) -> Task:

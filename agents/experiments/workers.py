@@ -7,32 +7,54 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Generator, Mapping
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from agents.experiments.fingerprints import is_users
 from agents.experiments.isolation import keep_dask_off_the_global_generator, one_run_at_a_time
 from agents.experiments.parcels import Parcels, pack, unpack
 from agents.experiments.runs import Failure, Job, Run, Trial
+from agents.td.agent import CompiledAgent
 
 Trials = Mapping[tuple[str, str], Trial]  # by the labels of environment and agent
 Outcomes = Generator[tuple[Job, Run | Failure], None, None]
 
 _WORKER_DIED = Failure("the run's process died, and did so again on another try; it may be out of memory")
 
+_START_SECONDS = 1.5  # about what local workers need before their first run
+_FEW_RUNS, _FEW_STEPS = 200, 1_000_000
+
 
 def run_jobs(jobs: list[Job], trials: Trials, n_jobs: int | None, cluster: Any) -> Outcomes:
     """Yield each job with its outcome, as soon as it has one."""
+    if cluster is None and n_jobs is None and len(jobs) <= _FEW_RUNS and all(map(_is_short, trials.values())):
+        # They may all end before workers would have started, so only what is left by then goes to workers.
+        waiting, deadline = deque(jobs), time.monotonic() + _START_SECONDS
+        yield from _here((waiting.popleft() for _ in jobs if time.monotonic() < deadline), trials)
+        jobs = list(waiting)
     if jobs and cluster is not None:
         yield from _on_cluster(jobs, pack(trials), cluster)
     elif len(jobs) > 1 and (workers := min(len(jobs), _worker_count(n_jobs))) > 1:
         yield from _in_processes(jobs, pack(trials), workers)
     else:
-        with threadpool_limits(1, "blas"):  # as in a worker, so that sums are rounded alike
-            yield from ((job, trials[job[:2]].run(job.seed)) for job in jobs)
+        yield from _here(jobs, trials)
+
+
+def _is_short(trial: Trial) -> bool:
+    """Whether a run may well take milliseconds: one of our compiled agents, on few steps."""
+    source, budget = trial.algorithm.source, trial.budget
+    is_compiled = isinstance(source, type) and issubclass(source, CompiledAgent) and not is_users(source)
+    return is_compiled and budget.unit == "steps" and budget.total <= _FEW_STEPS
+
+
+def _here(jobs: Iterable[Job], trials: Trials) -> Outcomes:
+    with threadpool_limits(1, "blas"):  # as in a worker, so that sums are rounded alike
+        yield from ((job, trials[job[:2]].run(job.seed)) for job in jobs)
 
 
 def _worker_count(n_jobs: int | None) -> int:

@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import agents
 from agents.experiments.isolation import one_torch_thread
@@ -62,6 +63,28 @@ def test_with_a_budget_of_episodes_exploration_decays_over_the_episodes():
     assert len(result.episodes) == 8
     assert_array_equal(result.runs["timesteps"], result.episodes["timesteps"][3::4])
     assert made[0].exploration_rate == pytest.approx(made[0].exploration_final_eps)
+
+
+def test_a_partial_gets_the_seed_as_its_seed():
+    result = compare(GRID, partial(A2C, "MlpPolicy"), total_timesteps=1)
+    assert result.finished(GRID, "A2C")[3].settings["learning_rate"] == "0.0007"
+
+
+def test_episodes_are_recorded_without_a_monitor_and_before_normalising():
+    def factory(env, seed):
+        return A2C("MlpPolicy", VecNormalize(DummyVecEnv([lambda: env])), seed=seed, **SMALL)
+
+    episodes = compare("CartPole-v1", factory, total_episodes=3, checkpoints=1, n_eval_episodes=1).episodes
+    assert len(episodes) == 3
+    assert_array_equal(episodes["episode_return"], episodes["length"])  # CartPole pays 1 a step
+    assert_array_equal(episodes["timesteps"], episodes["length"].cumsum())
+
+
+def test_a_baseline_is_not_scored_without_the_wrapper_that_it_learned_behind():
+    def factory(env, seed):
+        return A2C("MlpPolicy", gym.wrappers.NormalizeObservation(env))
+
+    assert "NormalizeObservation" in compare("CartPole-v1", factory, total_timesteps=1).failures["error"].item()
 
 
 def test_a_baseline_without_masks_is_scored_by_the_environments_rule_and_its_settings_are_kept():

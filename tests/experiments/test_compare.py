@@ -5,6 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,11 +35,12 @@ def test_each_checkpoint_is_the_exact_score_of_an_agent_trained_that_long():
 
 @settings(max_examples=25)
 @given(total=st.integers(1, 200), checkpoints=st.integers(1, 30))
-def test_checkpoints_rise_to_exactly_the_budget(total, checkpoints):
+def test_checkpoints_rise_evenly_to_exactly_the_budget(total, checkpoints):
     runs = compare(GRID, "QLearning", total_timesteps=total, checkpoints=checkpoints).runs
     assert len(runs) == min(total, checkpoints)
     assert runs["timesteps"].iloc[-1] == total
-    assert (np.diff(runs["timesteps"]) > 0).all()
+    gaps = np.diff(runs["timesteps"], prepend=0)
+    assert 0 < gaps.min() >= gaps.max() - 1
     assert runs["seconds"].is_monotonic_increasing
 
 
@@ -62,9 +64,11 @@ def test_every_form_of_algorithm_gives_the_same_scores():
         "name": "qlearning",
         "class": QLearning,
         "pair": ("QLearning", {}),
-        "factory": lambda env, seed: QLearning(env, seed=seed),
+        "partial": partial(QLearning, verbose=0),
+        "factory": lambda env, number: QLearning(env, seed=number),
+        "by keyword": lambda env, verbose=0, *, seed: QLearning(env, seed=seed),
     }
-    returns = compare(GRID, algorithms, total_timesteps=300).episodes["episode_return"].to_numpy().reshape(4, 3)
+    returns = compare(GRID, algorithms, total_timesteps=300).episodes["episode_return"].to_numpy().reshape(6, 3)
     assert (returns == returns[0]).all()
 
 
@@ -75,6 +79,28 @@ def test_settings_become_columns_and_labels():
         assert_array_equal(table["learning_rate"], [0.1, 0.5, np.nan])
         assert table["exploration"][0] == "EpsilonGreedy(epsilon=0.3)"
         assert table["agent"][1] == "QLearning(learning_rate=0.5, exploration=EpsilonGreedy(epsilon=0.3))"
+
+
+def test_objects_that_share_a_label_are_numbered():
+    envs = [stay_or_leave(-1, 0.5), stay_or_leave(-0.5, 0.5), partial(gym.make, GRID)]
+    summary = compare(iter(envs), [lambda env, seed: Fixed(env) for _ in "ab"], total_timesteps=1).summary()
+    assert summary["env"].unique().tolist() == ["TabularMDP 1", "TabularMDP 2", GRID]
+    assert summary["agent"].unique().tolist() == ["lambda 1", "lambda 2"]
+    assert summary["return_median"][:4].tolist() == [-10, -10, -5, -5]
+
+
+def test_a_table_among_the_settings_is_shown_by_its_shape():
+    algorithm = lambda env, seed, log: Fixed(env), {"log": pd.DataFrame(np.eye(4))}
+    assert compare(GRID, algorithm, total_timesteps=1).agents == ["lambda(log=array of shape (4, 4))"]
+
+
+def test_a_factory_cannot_change_what_its_agent_sees():
+    def mirrored(env):
+        return gym.wrappers.TransformObservation(env, lambda state: 8 - state, None)
+
+    result = compare(GRID, lambda env, seed: Fixed(mirrored(env)), total_timesteps=1)
+    assert "TransformObservation: put that wrapper in `envs`" in result.failures["error"].item()
+    assert compare(lambda: mirrored(gym.make(GRID)), lambda env, seed: Fixed(env), total_timesteps=1).failures.empty
 
 
 def test_a_setting_cannot_replace_a_column_or_carry_one_seed_into_the_next():
@@ -166,6 +192,31 @@ def test_seconds_leave_out_scoring_and_compiling(monkeypatch):
             return super().predict(*arguments, **options)
 
     assert compare(GRID, Slow, total_timesteps=6, checkpoints=3).runs["seconds"].tolist() == [2, 4, 6]
+
+
+def test_seconds_leave_out_the_loading_of_torchs_compiler(monkeypatch):
+    import torch
+
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(torch, "compile", lambda function: now.__setitem__(0, 100.0))  # slow the first time only
+
+    class Compiling(Fixed):
+        def __init__(self, env, compile, **common):
+            super().__init__(env, **common)
+
+        def update(self, *step):
+            torch.compile(abs)
+
+    assert compare(GRID, (Compiling, {"compile": True}), total_timesteps=1).runs["seconds"].item() == 0
+
+
+def test_an_agent_whose_own_learn_takes_no_callback_is_scored_at_its_end():
+    class Plain(Fixed):
+        def learn(self, total_timesteps):
+            return super().learn(total_timesteps)
+
+    assert compare(GRID, Plain, total_timesteps=50).runs["timesteps"].tolist() == [50]
 
 
 def test_anything_with_learn_and_predict_is_scored_at_its_end():

@@ -1,3 +1,4 @@
+import argparse
 import shutil
 import subprocess
 import sys
@@ -63,7 +64,7 @@ def test_failed_runs_are_tried_again(tmp_path):
         ({"algorithms": {"named": ("Sarsa", {"learning_rate": Linear(1, 0.1, 10)})}}, "code differs"),
         ({"algorithms": {"named": ("QLearning", {"learning_rate": Linear(1, 0.2, 10)})}}, "learning_rate differs"),
         ({"algorithms": {"named": "QLearning"}}, "learning_rate differs"),
-        ({"algorithms": {"made": with_rate(0.2)}}, "code differs"),
+        ({"algorithms": {"made": with_rate(0.2)}}, "code differs, or a variable"),
     ],
 )
 def test_runs_under_other_conditions_are_neither_reused_nor_overwritten(tmp_path, change, message):
@@ -139,6 +140,28 @@ def test_a_fingerprint_follows_all_that_the_code_reads():
     changed = [_fingerprint_of(SCRIPT, 0.2), *(_fingerprint_of(SCRIPT.replace(*edit)) for edit in edits)]
     assert len({_fingerprint_of(SCRIPT), *changed}) == 1 + len(changed)
     assert _fingerprint_of(f"# a comment\nUNUSED = 1\n{SCRIPT}") == _fingerprint_of(SCRIPT)
+
+
+def test_a_fingerprint_takes_from_a_scripts_arguments_only_what_is_read():
+    def of(**arguments):
+        args = argparse.Namespace(**arguments)
+        return fingerprint(lambda env, seed: QLearning(env, learning_rate=args.rate))
+
+    assert of(rate=0.1, seeds=5) == of(rate=0.1, seeds=10) != of(rate=0.2, seeds=10)
+
+
+def test_a_fingerprint_follows_a_module_that_is_imported_inside_a_function(tmp_path, monkeypatch):
+    def factory(env, seed):
+        from my_rates import RATE
+
+        return QLearning(env, learning_rate=RATE)
+
+    def of(rate):
+        (tmp_path / "my_rates.py").write_text(f"RATE = {rate}")
+        monkeypatch.syspath_prepend(tmp_path)
+        return fingerprint(factory)
+
+    assert of(0.1) == of(0.1) != of(0.2)
 
 
 def test_a_fingerprint_is_the_same_in_every_process(tmp_path):

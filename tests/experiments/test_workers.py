@@ -1,4 +1,5 @@
 import importlib
+import math
 import os
 import random
 import signal
@@ -11,6 +12,7 @@ import pytest
 
 import agents
 from agents import QLearning
+from agents.experiments import workers
 from tests.experiments.helpers import Broken, Careless, Endless, Fixed, assert_same_scores, stay_or_leave
 
 compare = partial(agents.compare, total_timesteps=200, checkpoints=2, seeds=2, max_eval_steps=20)
@@ -51,6 +53,16 @@ def test_processes_give_the_serial_scores(mixed):
     parallel = comparison(n_jobs=2)
     assert_same_scores(parallel, serial)
     assert parallel.failures["agent"].tolist() == ["Broken"] * 2
+
+
+@pytest.mark.parametrize(("patience", "sent"), [(math.inf, []), (0, [4])])
+def test_short_runs_go_to_workers_only_once_they_have_taken_a_while(monkeypatch, patience, sent):
+    counts, in_processes = [], workers._in_processes
+    monkeypatch.setattr(workers, "_START_SECONDS", patience)
+    monkeypatch.setattr(workers, "_worker_count", lambda n_jobs: n_jobs or 2)
+    monkeypatch.setattr(workers, "_in_processes", lambda *work: counts.append(len(work[0])) or in_processes(*work))
+    assert_same_scores(small("QLearning"), small("QLearning", n_jobs=1))
+    assert counts == sent
 
 
 def test_a_cluster_gives_the_serial_scores(mixed, cluster):
