@@ -1,43 +1,38 @@
 """The contract of every agent: `learn`, `predict`, `save` and `load`, as in Stable-Baselines3 (SB3)."""
 
-import inspect
+import copy
 import os
 from collections.abc import Callable
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from agents import plain
 from agents.callbacks import Log, ProgressBar, Watcher, watchers_of
 from agents.environments import EnvLike, NoEnv, open_env
+from agents.habits import SB3Habits
 from agents.history import History
 from agents.masks import Masks
 from agents.saving import class_only, load_agent, save_agent
-from agents.schedules import Schedule, check_schedule
+from agents.schedules import Schedule, check_schedule, curve_of, value_at
 from agents.settings import refuse_policy_name, refuse_unknown, setting
-from agents.spaces import as_batch, unbatch
-from agents.stream import Step, Stream
-from agents.training import train
+from agents.spaces import as_batch
+from agents.stream import Stream
+from agents.training import step_through, train
 from gym_mdp.archive import PathLike
 from gym_mdp.envs.inspection import discount_of
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import check_count, check_fraction
-
-if TYPE_CHECKING:
-    from stable_baselines3.common.logger import Logger
-    from stable_baselines3.common.vec_env import VecEnv, VecNormalize
-
-
-_PROBABILITY_DRAWS = 1_000
 
 
 class DivergenceError(FloatingPointError):
     """An agent's estimates have left the range of numbers."""
 
 
-class Agent:
+class Agent(SB3Habits):
     """Subclass this with `act` and `update`, and get `learn`, `predict`, callbacks, saving and exact scoring.
 
     `env` is a Gymnasium environment, its id, a `TabularMDP`, or an SB3 `VecEnv` of one environment. `gamma=None`
@@ -51,7 +46,7 @@ class Agent:
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         refuse_policy_name(cls, args, kwargs)
         agent = super().__new__(cls)
-        named = dict(zip(_parameters(cls.__init__)[1:], args[1:], strict=False))
+        named = dict(zip(plain.parameters(cls.__init__)[1:], args[1:], strict=False))
         agent._arguments = {name: value for name, value in (named | kwargs).items() if name != "env"}
         return agent
 
@@ -70,21 +65,24 @@ class Agent:
         before = set(vars(self))
         env = open_env(env)
         self.observation_space: Any = env.observation_space
-        self.action_space: Any = env.action_space
+        self.action_space: Any = copy.copy(env.action_space)
         self.gamma = discount_of(env) if gamma is None else gamma
         self.learning_rate = learning_rate
-        self.seed = None if seed is None else check_count("seed", seed, minimum=0)
+        self._new_generators(seed)
         self.verbose = verbose
         self.tensorboard_log = None if tensorboard_log is None else os.fspath(tensorboard_log)
         self.num_timesteps = 0
         self.history = History()
         self.action_mask: Flags | None = None  # of the newest observation, where the environment has masks
-        self.rng, self._predict_rng = map(np.random.default_rng, np.random.SeedSequence(self.seed).spawn(2))
         self._earlier_steps = self._earlier_episodes = 0  # from before `num_timesteps` last restarted
-        self._logger: Logger | None = None
-        self._keeps_logger = False
         self._attach(env)
-        self._base_attributes = set(vars(self)) - before | {"env", "_arguments", "_base_attributes"}
+        self._base_attributes = set(vars(self)) - before | {
+            "env",
+            "_arguments",
+            "_base_attributes",
+            "_logger",
+            "_keeps_logger",
+        }
 
     # What a subclass in plain Python defines
 
@@ -121,8 +119,7 @@ class Agent:
         unit, total = next(iter(budget.items()))
         name = tb_log_name or type(self).__name__
         watchers: list[Watcher] = watchers_of(callback)
-        if self.verbose or self.tensorboard_log or self._keeps_logger:
-            self._open_log(name, reset_num_timesteps)
+        if self._open_log(name, reset_num_timesteps):
             every = log_interval and check_count("log_interval", log_interval)
             watchers.append(Log(every, "episodes", 1) if every else Log(total, unit, 10 if self.verbose else 100))
         if progress_bar:
@@ -174,90 +171,35 @@ class Agent:
         self._attach(env)
         self._on_new_env()
 
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed the agent's draws and the environment's anew, from a fresh episode."""
+        self._new_generators(seed)
+        self.set_env(self.env)
+
+    def step_size(self, visits: int = 0) -> float:
+        """The value of `learning_rate` now. A `VisitCount` needs the earlier `visits`."""
+        return value_at(curve_of(self.learning_rate), self.lifetime_steps, visits)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, {self.lifetime_steps:,} steps learned)"
 
-    # What SB3's callbacks call
-
-    def get_env(self) -> "VecEnv | None":
-        from agents.sb3 import vector_env
-
-        return None if isinstance(self.env, NoEnv) else vector_env(self.env)
-
-    def get_vec_normalize_env(self) -> "VecNormalize | None":
-        from stable_baselines3.common.vec_env import unwrap_vec_normalize
-
-        return unwrap_vec_normalize(self.get_env())  # type: ignore[arg-type]
-
-    @property
-    def logger(self) -> "Logger":
-        from agents.sb3 import new_logger
-
-        self._logger = self._logger or new_logger(self.verbose)
-        return self._logger
-
-    def set_logger(self, logger: "Logger") -> None:
-        self._logger, self._keeps_logger = logger, True
-
-    def dump_logs(self) -> None:
-        if len(self.history):
-            self.logger.record("rollout/ep_rew_mean", self.history.returns[-100:].mean())
-            self.logger.record("rollout/ep_len_mean", self.history.lengths[-100:].mean())
-        self.logger.record("time/episodes", self._count("episodes"))
-        self.logger.record("time/total_timesteps", self.num_timesteps)
-        self.logger.dump(self.num_timesteps)
-
     # What our own agents replace. These versions run `act` and `update`.
 
-    def _hooks(self) -> tuple[Callable[[Any], Any], Callable[[Any, Any, bool, bool], Any]]:
-        """`begin(observation)` and `react(observation, reward, terminated, truncated)`, which return actions."""
-        stream, wanted = self._streams[0], _parameters(type(self).update)
-
-        def begin(observation: Any) -> Any:
-            stream.observation, stream.action = observation, self._act(observation, False)
-            return stream.action
-
-        def react(observation: Any, reward: float, terminated: bool, truncated: bool) -> Any:
-            step = stream.observation, stream.action, reward, observation, terminated
-            extras: dict[str, Any] = {"truncated": truncated} if "truncated" in wanted else {}
-            if "next_action" in wanted:
-                extras["next_action"] = None if terminated else begin(observation)
-                self.update(*step, **extras)
-                return extras["next_action"]
-            self.update(*step, **extras)
-            return None if terminated or truncated else begin(observation)
-
-        return begin, react
+    def _hooks(self) -> plain.Hooks:
+        return plain.hooks(self)
 
     def _predict(self, batch: Any, masks: Flags | None, deterministic: bool) -> NDArray:
-        kept, self.rng = (self.rng, self.action_mask), self._predict_rng
-        try:
-            actions = []
-            for row, observation in enumerate(unbatch(self.observation_space, batch)):
-                self.action_mask = None if masks is None else masks[row]
-                actions.append(self._act(observation, deterministic))
-            return np.array(actions)
-        finally:
-            self.rng, self.action_mask = kept
+        return plain.predict(self, batch, masks, deterministic)
 
     def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
-        """Estimated from draws, since `act` tells no more."""
-        actions = self.action_space.start + np.arange(self.action_space.n)
-        draws = (self._predict(batch, masks, False)[:, None] == actions for _ in range(_PROBABILITY_DRAWS))
-        return np.asarray(sum(draws)) / _PROBABILITY_DRAWS
+        return plain.probabilities(self, batch, masks)
 
     def _knowledge(self) -> dict[str, Any]:
         """What `save` keeps beyond the settings, the counters and the episode under way."""
-        own = {name: value for name, value in vars(self).items() if name not in self._base_attributes}
-        return {name: value for name, value in own.items() if value is not self._arguments.get(name, self)}
+        return plain.knowledge(self)
 
     def _restore_knowledge(self, knowledge: dict[str, Any]) -> None:
-        for name, value in knowledge.items():
-            if isinstance(fresh := getattr(self, name, None), dict):  # a defaultdict stays one
-                fresh.clear()
-                fresh.update(value)
-            else:
-                setattr(self, name, value)
+        plain.restore_knowledge(self, knowledge)
 
     def _cut_episode(self) -> None:
         """Treat the episode under way as truncated."""
@@ -270,32 +212,7 @@ class Agent:
 
     def _advance(self, steps: int, episodes: int, stepwise: bool) -> None:
         """Step the environment until either count is reached. If `stepwise`, a watcher reads `last_step`."""
-        stream, (begin, react) = self._streams[0], self._hooks()
-        env_step, masked = stream.env.step, stream.is_masked
-        action, total, length = stream.action, stream.episode_return, stream.length
-        first, taken = self.lifetime_steps, 0
-        try:
-            while taken < steps and episodes:
-                if not stream.running:
-                    observation, total, length = stream.reset(), 0.0, 0
-                    if masked:
-                        self.action_mask = self._masks.observe(stream, observation)
-                    action = begin(observation)
-                observation, reward, terminated, truncated, info = env_step(last_action := action)
-                if masked and not terminated:
-                    self.action_mask = self._masks.observe(stream, observation)
-                action = react(observation, reward, terminated, truncated)
-                total += float(reward)
-                length += 1
-                taken += 1
-                if terminated or truncated:
-                    self.history.append(first + taken, total, length)
-                    stream.running = False
-                    episodes -= 1
-        finally:
-            self.num_timesteps += taken
-        stream.observation, stream.action, stream.episode_return, stream.length = observation, action, total, length
-        stream.last_step = Step(last_action, observation, reward, terminated, truncated, info)
+        step_through(self, steps, episodes)
 
     # Shared machinery
 
@@ -310,9 +227,10 @@ class Agent:
         sums = probabilities.cumsum(axis=1)
         return (sums <= self._predict_rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1) + self.action_space.start
 
-    def _act(self, observation: Any, deterministic: bool) -> Any:
-        takes_flag = "deterministic" in _parameters(type(self).act)
-        return self.act(observation, deterministic=deterministic) if takes_flag else self.act(observation)
+    def _new_generators(self, seed: int | None) -> None:
+        self.seed = None if seed is None else check_count("seed", seed, minimum=0)
+        self.rng, self._predict_rng = map(np.random.default_rng, np.random.SeedSequence(self.seed).spawn(2))
+        self._on_new_settings()
 
     def _attach(self, env: gym.Env) -> None:
         self.env = env
@@ -344,12 +262,6 @@ class Agent:
         """The steps or episodes since `num_timesteps` last restarted."""
         return self.num_timesteps if unit == "steps" else len(self.history) - self._earlier_episodes
 
-    def _open_log(self, name: str, new_run: bool) -> None:
-        from agents.sb3 import new_logger
-
-        if not self._keeps_logger:
-            self._logger = new_logger(self.verbose, self.tensorboard_log, name, new_run)
-
     def _resume(self) -> None:
         if not all([stream.resume() for stream in self._streams]):  # noqa: C419 (each one must resume)
             self._give_up_episodes()
@@ -362,6 +274,7 @@ class Agent:
 
     def _state(self) -> dict[str, Any]:
         return {
+            "seed": self.seed,
             "counts": (self.num_timesteps, self._earlier_steps, self._earlier_episodes),
             "generators": (self.rng.bit_generator.state, self._predict_rng.bit_generator.state),
             "history": self.history.episodes,
@@ -373,7 +286,7 @@ class Agent:
     def _restore(self, state: dict[str, Any]) -> None:
         self.num_timesteps, self._earlier_steps, self._earlier_episodes = state["counts"]
         self.rng.bit_generator.state, self._predict_rng.bit_generator.state = state["generators"]
-        self.history = History(state["history"])
+        self.seed, self.history = state["seed"], History(state["history"])
         self._masks.restore(*state["masks"])
         for index, (stream, saved) in enumerate(zip(self._streams, state["streams"], strict=False)):
             stream.restore(saved)
@@ -383,9 +296,3 @@ class Agent:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_logger": None, "_keeps_logger": False}
-
-
-@cache
-def _parameters(method: Callable) -> list[str]:
-    """The names that follow `self`."""
-    return list(inspect.signature(method).parameters)[1:]

@@ -72,6 +72,8 @@ def load_agent(asked: type["Agent"], path: PathLike, env: Any, given: dict[str, 
         agent._restore(state)
     except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from None
+    if "seed" in given:
+        agent.set_random_seed(given["seed"])
     return agent
 
 
@@ -87,6 +89,8 @@ def encode(value: Any, arrays: dict[str, NDArray]) -> Any:
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         arrays[key := f"array{len(arrays)}"] = value
         return {"array": key}
+    if isinstance(value, np.random.Generator) and isinstance(value.bit_generator, np.random.PCG64):
+        return {"generator": encode(value.bit_generator.state, arrays)}
     if hasattr(value, "tocoo"):
         matrix = value.tocoo()
         return {"sparse": encode([matrix.data, matrix.row, matrix.col, matrix.shape], arrays)}
@@ -115,6 +119,10 @@ def decode(data: Any, arrays: dict[str, NDArray]) -> Any:
     ((tag, content),) = data.items()
     if tag == "array":
         return arrays[content]
+    if tag == "generator":
+        generator = np.random.default_rng()
+        generator.bit_generator.state = decode(content, arrays)
+        return generator
     if tag == "sparse":
         from scipy.sparse import coo_array
 

@@ -45,7 +45,9 @@ def refuse_policy_name(kind: type, args: Sequence[Any], kwargs: Mapping[str, Any
 
 
 def refuse_unknown(kind: type, unknown: Mapping[str, Any]) -> None:
-    for name in unknown:
+    for name, value in unknown.items():
+        if name == "device" and value in ("auto", "cpu"):
+            continue
         right = _RIGHT_KEYWORDS.get(name)
         hint = f": call {kind.__name__}(env, {right})" if right else ""
         raise TypeError(f"{kind.__name__} has no setting {name!r}{hint}")

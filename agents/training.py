@@ -1,10 +1,11 @@
-"""The outer loop of `learn`: it runs an agent in short stretches, between the moments when a watcher is due."""
+"""The loops of `learn`. It runs an agent in short stretches, between the moments when a watcher is due."""
 
 import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from agents.callbacks import UNLIMITED, Watcher
+from agents.stream import Step
 
 if TYPE_CHECKING:
     from agents.base import Agent
@@ -55,6 +56,36 @@ def _run_until(agent: "Agent", stops: dict[str, int], watchers: list[Watcher], s
         for watcher in watchers:
             watcher.glance(agent)
     return stretch
+
+
+def step_through(agent: "Agent", steps: int, episodes: int) -> None:
+    """One stretch in Python, around `env.step`."""
+    stream, (begin, react) = agent._streams[0], agent._hooks()
+    env_step, masked = stream.env.step, stream.is_masked
+    action, total, length = stream.action, stream.episode_return, stream.length
+    first, taken = agent.lifetime_steps, 0
+    try:
+        while taken < steps and episodes:
+            if not stream.running:
+                observation, total, length = stream.reset(), 0.0, 0
+                if masked:
+                    agent.action_mask = agent._masks.observe(stream, observation)
+                action = begin(observation)
+            observation, reward, terminated, truncated, info = env_step(last_action := action)
+            if masked and not terminated:
+                agent.action_mask = agent._masks.observe(stream, observation)
+            action = react(observation, reward, terminated, truncated)
+            total += float(reward)
+            length += 1
+            taken += 1
+            if terminated or truncated:
+                agent.history.append(first + taken, total, length)
+                stream.running = False
+                episodes -= 1
+    finally:
+        agent.num_timesteps += taken
+    stream.observation, stream.action, stream.episode_return, stream.length = observation, action, total, length
+    stream.last_step = Step(last_action, observation, reward, terminated, truncated, info)
 
 
 def _next_due(agent: "Agent", watcher: Watcher) -> int:

@@ -14,8 +14,8 @@ from agents.masks import best_allowed
 from agents.schedules import Linear, VisitCount, curve_of
 from agents.settings import setting
 from agents.spaces import StateIndex, is_finite
-from agents.td.acting import weigh_all
-from agents.td.agent import STRATEGIES
+from agents.td.acting import STRATEGIES, weigh_all
+from agents.td.dice import dice_of
 from agents.td.learner import NOW, Learner
 from agents.td.loops import bound_choose
 from gym_mdp.model.table import Flags, Floats
@@ -27,6 +27,7 @@ class Explorer:
     def __init__(self, size: int, n_actions: int, exploration: Exploration, rng: np.random.Generator) -> None:
         shape = size, n_actions
         self.values, self.choices, self.masks = np.zeros(shape), np.zeros(shape), np.ones(shape, bool)
+        self.rng = rng  # which must outlive its dice
         self.now = np.zeros(1, NOW)
         self.step = self.now["step"]
         self.learner = Learner(
@@ -44,7 +45,7 @@ class Explorer:
             policy=np.empty(0),
             odds=np.empty(n_actions),
             now=self.now,
-            rng=rng,
+            dice=dice_of(rng),
         )
 
 

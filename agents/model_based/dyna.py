@@ -9,9 +9,10 @@ from typing import Any
 from agents.environments import EnvLike
 from agents.model_based.counts import CountingAgent, Counts, record
 from agents.settings import setting
+from agents.td.dice import roll
 from agents.td.learner import Learner, Transition, allowed
 from agents.td.loops import compile_rule
-from agents.td.one_step import q_learning
+from agents.td.one_step import OneStepAgent, q_learning
 from gym_mdp.jit import inline
 from gym_mdp.model.validation import check_count
 
@@ -30,7 +31,7 @@ def dyna_q(learner: Learner, counts: Counts, step: Transition) -> float:
 @inline
 def _imagine(learner: Learner, counts: Counts) -> Transition:
     """Any pair that has been tried, and one of its outcomes in proportion to their counts."""
-    place = learner.rng.random() * counts.used[1]
+    place = roll(learner.dice) * counts.used[1]
     pair = counts.tried[int(place)]
     rank, outcome = int((place - int(place)) * counts.tries[pair]), counts.outcomes[counts.newest[pair]]
     while rank >= outcome["count"] and outcome["link"]:
@@ -40,7 +41,7 @@ def _imagine(learner: Learner, counts: Counts) -> Transition:
     return Transition(state, action, outcome["reward"], outcome["next_state"], 0, outcome["terminated"] > 0, False)
 
 
-class DynaQ(CountingAgent):
+class DynaQ(CountingAgent, OneStepAgent):
     """Q-learning with `planning_steps` further updates after each real one. With 0, it is `QLearning`."""
 
     planning_steps: int = setting(partial(check_count, minimum=0))

@@ -69,10 +69,8 @@ class ModelBased(CountingAgent):
     def __init__(self, env: EnvLike, *, known_after: int = 40, max_reward: float | None = None, **common: Any) -> None:
         self.known_after, self._hopes = known_after, np.empty(0)
         super().__init__(env, **common)
-        self._hopes, self._has_own_hopes = (
-            np.nan_to_num(self.weights, neginf=0.0),
-            common.get("initial_values") is not None,
-        )
+        self._hopes = np.nan_to_num(self.weights, neginf=0.0).ravel()
+        self._has_own_hopes = common.get("initial_values") is not None
         self._next_plan = _PLAN_EVERY
         self._max_reward, self._paydays = 1.0, time_limit(self.env) or len(self.weights)
         with suppress(ValueError):
@@ -83,6 +81,7 @@ class ModelBased(CountingAgent):
             self._max_reward = float(as_numbers("max_reward", max_reward))
             if not np.isfinite(self._max_reward):
                 raise ValueError(f"max_reward must be finite, not {max_reward}")
+        self._on_new_settings()
         self._replan()
 
     @property  # type: ignore[misc]
@@ -94,8 +93,8 @@ class ModelBased(CountingAgent):
 
     def _plan(self, known_after: int) -> Floats:
         """Solve the estimate, with hope as a further outcome that ends. Only states that were left take part."""
-        seen, n_actions = self._seen(), self._n_actions
-        values = self._hopes.copy() if self._masks.table is None else np.where(self._masks.table, self._hopes, -np.inf)
+        seen, n_actions, hopes = self._seen(), self._n_actions, self._current_hopes()
+        values = hopes.copy() if self._masks.table is None else np.where(self._masks.table, hopes, -np.inf)
         if not len(seen):
             return values
         states, rows = np.unique(seen["pair"] // n_actions, return_inverse=True)
@@ -108,9 +107,7 @@ class ModelBased(CountingAgent):
             np.append(rows, hopeful[0]),
             np.append(seen["pair"] % n_actions, hopeful[1]),
             np.append(np.where(ended | leaves, 0, states.searchsorted(next_states)), hopeful[0]),
-            np.append(
-                seen["reward"] + leaves * self.gamma * values[next_states].max(axis=1), self._hopes[states][hopeful]
-            ),
+            np.append(seen["reward"] + leaves * self.gamma * values[next_states].max(axis=1), hopes[states][hopeful]),
             np.append(ended | leaves, np.ones(len(hopeful[0]), bool)),
             np.append(seen["count"], weights[hopeful]),
         )
@@ -119,18 +116,18 @@ class ModelBased(CountingAgent):
         return values
 
     def _replan(self) -> None:
-        if not self._has_own_hopes:
-            self._hopes[:] = self._optimism()
+        self._hopes[:] = hopes = self._current_hopes().ravel()
         planned = self._plan(self.known_after)
-        self.weights = np.where(planned > -np.inf, planned, self._hopes)
+        self.weights = np.where(planned > -np.inf, planned, hopes.reshape(planned.shape))
 
-    def _optimism(self) -> float:
+    def _current_hopes(self) -> Floats:
         """A negative reward is best paid once. At γ = 1, a positive one is paid as often as an episode allows."""
         reward = float(self._seen()["reward"].max(initial=self._max_reward))
-        return max(reward, reward * (1 / (1 - self.gamma) if self.gamma < 1 else self._paydays))
+        best = max(reward, reward * (1 / (1 - self.gamma) if self.gamma < 1 else self._paydays))
+        return self._hopes.reshape(self.weights.shape) if self._has_own_hopes else np.full(self.weights.shape, best)
 
     def _rule_setting(self) -> Optimism:
-        return Optimism(self.known_after, self._hopes.ravel())
+        return Optimism(self.known_after, self._hopes)
 
     def _make_room(self, steps: int) -> int:
         if self.lifetime_steps >= self._next_plan:

@@ -4,17 +4,20 @@ import math
 
 import numpy as np
 
+from agents.exploration import UCB, Boltzmann, EpsilonGreedy
 from agents.schedules import VISIT_COUNT, value_at
-from agents.td.learner import Learner, allowed, at, is_none, look
+from agents.td.dice import roll
+from agents.td.learner import Learner, allowed, at, is_none, is_set, look
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats
 
 EPSILON_GREEDY, BOLTZMANN, UPPER_BOUND, GIVEN_POLICY = range(4)
+STRATEGIES = {EpsilonGreedy: EPSILON_GREEDY, Boltzmann: BOLTZMANN, UCB: UPPER_BOUND}
 
 
 @inline
 def choose(learner: Learner, state: int) -> int:
-    uniform, row = learner.rng.random(), look(learner, state)
+    uniform, row = roll(learner.dice), look(learner, state)
     if learner.strategy != EPSILON_GREEDY:
         weigh(learner, state, row)
         return _draw(learner.odds, uniform)
@@ -40,8 +43,7 @@ def weigh(learner: Learner, state: int, row: int) -> None:
     """Fill `learner.odds` with the probability of each action. `row` is from `look`."""
     odds, n_actions = learner.odds, learner.n_actions
     if learner.strategy == GIVEN_POLICY:
-        for action in range(n_actions):
-            odds[action] = learner.policy[state * n_actions + action]
+        _follow_policy(learner, state)
         return
     amount, best, n_allowed = _amount(learner, row), -np.inf, 0
     log_visits = math.log(max(1.0, _visits(learner, row))) if learner.strategy == UPPER_BOUND else 0.0
@@ -84,8 +86,21 @@ def expected_value(learner: Learner, state: int) -> float:
 def weigh_all(learner: Learner, probabilities: Floats) -> None:
     for state in range(learner.n_states):
         weigh(learner, state, look(learner, state))
-        for action in range(learner.n_actions):
+        for action in range(len(learner.odds)):
             probabilities[state, action] = learner.odds[action]
+
+
+@inline
+def _follow_policy(learner: Learner, state: int) -> None:
+    """The given policy's probabilities, among the actions that are available now."""
+    odds, row, total = learner.odds, state * len(learner.odds), 0.0
+    for action in range(len(odds)):
+        odds[action] = at(learner.policy, row + action) * is_set(learner.masks, row + action)
+        total += odds[action]
+    if total == 0:
+        raise ValueError("the policy takes only actions that are not available")
+    for action in range(0 if is_none(learner.masks) else len(odds)):
+        odds[action] /= total
 
 
 @inline

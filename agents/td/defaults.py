@@ -11,9 +11,12 @@ class Defaults:
 
     learning_rate: VisitCount = VisitCount(scale=50, power=0.8)  # noqa: RUF009 (it is frozen)
     epsilon: Schedule = VisitCount(scale=1000, power=1, minimum=0.1)  # noqa: RUF009
+    maximises: bool = True
 
-    def rate_within(self, largest: float, norm: float) -> VisitCount:
+    def rate_for(self, gamma: float, n_actions: int, largest: float, norm: float) -> VisitCount:
         """The step size, starting no higher than `largest`, for features with ‖x‖² up to `norm`."""
+        if self.maximises and gamma >= 0.999:  # the best of many noisy values is too high, and no discount damps that
+            largest = min(largest, max(0.05, (8 / n_actions) ** 2))
         return replace(self.learning_rate, start=min(self.learning_rate.start, largest) / norm)
 
 
@@ -22,6 +25,6 @@ ON_POLICY = Defaults(VisitCount(scale=10, power=0.55, start=0.5), VisitCount(sca
 # Longer returns are noisier.
 LONG_RETURNS = replace(ON_POLICY, learning_rate=VisitCount(scale=100, power=0.7, start=0.1))
 # A given policy's values hold still, so averaging sets in sooner.
-PREDICTION = Defaults(VisitCount(scale=20, power=0.9))
+PREDICTION = Defaults(VisitCount(scale=20, power=0.9), maximises=False)
 # Each tile serves many states, and visits to all of them count.
 TILES = Defaults(VisitCount(scale=1000, power=0.5, start=0.5), VisitCount(scale=1000, power=1, start=0.2))

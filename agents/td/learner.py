@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from agents.base import DivergenceError
 from agents.schedules import Curve, value_at
+from agents.td.dice import Dice
 from gym_mdp.jit import inline
 from gym_mdp.model.table import Flags, Floats, Integers
 
@@ -31,7 +32,7 @@ class Learner(NamedTuple):
     """Arrays are flat, with `n_actions` entries a row. What may be None costs nothing then: it compiles away."""
 
     n_states: int
-    n_actions: int
+    n_actions: int  # or 1 where state values are learned; a given policy then has `len(odds)`
     gamma: float
     learning_rate: Curve
     strategy: int  # how actions are chosen; see `acting`
@@ -44,7 +45,7 @@ class Learner(NamedTuple):
     policy: Floats  # a row for each state, where a policy is given
     odds: Floats  # one row, for `weigh`
     now: NDArray
-    rng: np.random.Generator
+    dice: Dice
 
 
 class Transition(NamedTuple):
@@ -118,11 +119,11 @@ def look(learner: Learner, state: int) -> int:
 
 @inline
 def allowed(learner: Learner, state: int, action: int) -> bool:
-    return _is_set(learner.masks, state * learner.n_actions + action)
+    return is_set(learner.masks, state * learner.n_actions + action)
 
 
 @inline
-def _is_set(masks: Flags | None, position: int) -> bool:
+def is_set(masks: Flags | None, position: int) -> bool:
     if masks is None:
         return True
     return at(masks, position)

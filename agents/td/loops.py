@@ -9,7 +9,8 @@ import numpy as np
 from numba.experimental import structref
 from numpy.typing import NDArray
 
-from agents.td.acting import choose
+from agents.td.acting import GIVEN_POLICY, choose
+from agents.td.dice import Dice, roll
 from agents.td.learner import Learner, Transition, count_choice
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.sampling import Sampler, draw_outcome, draw_start, nearest_pair
@@ -33,18 +34,17 @@ def compile_rule(update: Update, *, acts_first: bool) -> Rule:
     """A rule that `acts_first` chooses its next action before it updates, as Sarsa does."""
 
     def run(
-        handle: Any, sampler: Sampler, rng: np.random.Generator, steps: int, progress: NDArray, history: NDArray
+        learner: Learner, memory: Any, sampler: Sampler, dice: Dice, steps: int, progress: NDArray, history: NDArray
     ) -> None:
         """Take `steps` steps, or fill `history`. An action of -1 is yet to be chosen."""
-        learner, memory = handle.value
         now, done = learner.now[0], progress[0]
         state, action, length, total = now["state"], now["action"], done["length"], done["total"]
         for taken in range(1, steps + 1):
             if action < 0:
-                state = draw_start(sampler, rng.random()) if state < 0 else state
+                state = draw_start(sampler, roll(dice)) if state < 0 else state
                 action, length, total = choose(learner, state), 0, 0.0
             pair: Any = np.uintp(nearest_pair(sampler, state, action))
-            outcome = np.uintp(draw_outcome(sampler, pair, rng.random()))
+            outcome = np.uintp(draw_outcome(sampler, pair, roll(dice)))
             reward, terminated = sampler.rewards[outcome], sampler.terminated[outcome]
             length, total, next_state = length + 1, total + reward, np.int64(sampler.next_states[outcome])
             truncated = length >= done["limit"]
@@ -90,7 +90,8 @@ def _react(
 ) -> int:
     """Learn from the outcome of the chosen action, and choose the next."""
     now, next_action = learner.now[0], 0
-    count_choice(learner, state, action)
+    if learner.strategy != GIVEN_POLICY:
+        count_choice(learner, state, action)
     if acts_first and not terminated:
         next_action = choose(learner, next_state)
     update(learner, memory, Transition(state, action, reward, next_state, next_action, terminated, truncated))
@@ -119,7 +120,7 @@ structref.define_proxy(Handle, _HandleType, ["value"])
 
 
 @kernel
-def handle_of(value: Any) -> Handle:
+def _handle_of(value: Any) -> Handle:
     return Handle(value)
 
 
@@ -130,11 +131,11 @@ def _choose(handle: Any, state: int) -> int:
 
 
 def bound_choose(learner: Learner) -> Callable[[int], int]:
-    return _bind(_choose, handle_of(learner), numba.int64)
+    return _bind(_choose, _handle_of(learner), numba.int64)
 
 
-def bound_react(rule: Rule, handle: Handle) -> Callable[[int, float, bool, bool], int]:
-    return _bind(rule.react, handle, numba.int64, numba.float64, numba.boolean, numba.boolean)
+def bound_react(rule: Rule, learner: Learner, memory: Any) -> Callable[[int, float, bool, bool], int]:
+    return _bind(rule.react, _handle_of((learner, memory)), numba.int64, numba.float64, numba.boolean, numba.boolean)
 
 
 def _bind(function: Any, handle: Handle, *types: Any) -> Callable[..., int]:

@@ -82,7 +82,10 @@ class _WindowAgent(OnPolicyAgent):
             if waiting := self._memory.span[1]:
                 settle(self._learner, self._memory, estimate(self._learner, state, action), waiting)
         finally:
-            self._memory.span[:] = 0
+            self._forget_episode()
+
+    def _forget_episode(self) -> None:
+        self._memory.span[:] = 0
 
 
 class NStepSarsa(_WindowAgent):

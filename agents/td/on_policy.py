@@ -37,46 +37,52 @@ class OnPolicyAgent(CompiledAgent):
         if isinstance(self._coder, TileCoder):
             self._odds = np.zeros((self._coder.n_states, self._n_actions))
         else:
-            self._odds = self._odds_of(self._coder.index.all_observations(), self._masks.table)
-            self._policy = self._arguments["policy"] = self._odds
+            self._odds = self._odds_of(self._coder.index.all_observations())
+            if not isinstance(policy, str):  # what a file can hold
+                self._policy = self._arguments["policy"] = self._odds
 
-    def _odds_of(self, batch: Any, masks: Flags | None) -> Floats:
+    def _odds_of(self, batch: Any) -> Floats:
         """The given policy's probabilities. An array must cover the whole batch."""
         policy = self._policy
+        shape = len(batch) if self._is_tiled else self._coder.n_states, self._n_actions
         if isinstance(policy, str) and policy == "uniform":
-            size = len(batch) if self._borrows else self._coder.n_states
-            masks = np.ones((size, self._n_actions), bool) if masks is None else masks
-            return masks / masks.sum(axis=1, keepdims=True)
+            return np.full(shape, 1 / shape[1])
         if isinstance(getattr(policy, "action_probabilities", None), np.ndarray):
             policy = policy.action_probabilities
         elif hasattr(policy, "predict"):
             policy = policy.predict(batch, deterministic=True)[0]
         elif callable(policy):
             policy = list(map(policy, unbatch(self.observation_space, batch)))
-        elif self._borrows:
+        elif self._is_tiled:
             raise ValueError("with TileCoding, policy must be a function of the observation, or an agent")
         odds = as_numbers("policy", policy)
-        shape = len(batch) if self._borrows else self._coder.n_states, self._n_actions
         if odds.shape not in (shape, shape[:1]):
             raise ValueError(f"policy must have shape {shape[:1]} or {shape}, not {odds.shape}")
         rows = 1.0 * (odds[:, None] == self._first_action + np.arange(shape[1])) if odds.ndim == 1 else odds
         wrong = ~(np.abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE) | (rows < 0).any(axis=1)
         if wrong.any():
             raise ValueError(f"policy, state {wrong.argmax()}: {odds[wrong.argmax()]} is no action or distribution")
-        _check_available(rows, masks)
+        if self._masks.are_the_models and (forbidden := np.argwhere((rows > 0) > self._masks.table)).size:
+            raise ValueError(f"policy, state {forbidden[0, 0]}: action {forbidden[0, 1]} is not available")
         return np.ascontiguousarray(rows / rows.sum(axis=1, keepdims=True))
 
     def _state_of(self, observation: Any, previous: int, mask: Flags | None = None) -> int:
         state = super()._state_of(observation, previous, mask)
-        if self._policy is not None and self._borrows:
-            self._odds[state] = self._probabilities(as_batch(self.observation_space, observation)[0], None)
-        if self._policy is not None and mask is not None:
-            self._odds[state] = _within(self._odds[state], mask)
+        if self._policy is not None and self._is_tiled:
+            self._odds[state] = self._odds_of(as_batch(self.observation_space, observation)[0])
         return state
 
     def _new_learner(self) -> Learner:
         learner = super()._new_learner()
         return learner if self._policy is None else learner._replace(strategy=GIVEN_POLICY, policy=self._odds.ravel())
+
+    def _batch_learner(self, batch: Any, masks: Flags | None) -> Learner:
+        learner = super()._batch_learner(batch, masks)
+        if self._policy is None:
+            return learner
+        coder = self._coder
+        odds = self._odds_of(batch) if isinstance(coder, TileCoder) else self._odds[coder.index.of_batch(batch)]
+        return learner._replace(policy=odds.ravel())
 
     def _greedy_weights(self) -> Floats:
         return self.weights if self._policy is None else self._odds
@@ -85,27 +91,3 @@ class OnPolicyAgent(CompiledAgent):
         if self._policy is not None and deterministic:
             return self._probabilities(batch, masks).argmax(axis=1) + self._first_action
         return super()._predict(batch, masks, deterministic)
-
-    def _probabilities(self, batch: Any, masks: Flags | None) -> Floats:
-        if self._policy is None:
-            return super()._probabilities(batch, masks)
-        if isinstance(self._coder, TileCoder):
-            odds = self._odds_of(batch, None)
-        else:
-            odds = self._odds[self._coder.index.of_batch(batch)]
-        return odds if masks is None else _within(odds, masks)
-
-
-def _check_available(odds: Floats, masks: Flags | None) -> None:
-    if masks is not None and (forbidden := (odds > 0) & ~masks).any():
-        state, action = np.argwhere(forbidden)[0]
-        raise ValueError(f"policy, state {state}: action {action} is not available")
-
-
-def _within(odds: Floats, masks: Flags) -> Floats:
-    """The probabilities given that the action is available, for masks that were not known in advance."""
-    odds = odds * masks
-    totals = odds.sum(axis=-1, keepdims=True)
-    if not totals.all():
-        raise ValueError("the policy takes only actions that are not available")
-    return odds / totals

@@ -10,6 +10,7 @@ import numpy as np
 from agents.environments import EnvLike
 from agents.td.acting import expected_value
 from agents.td.agent import CompiledAgent
+from agents.td.dice import roll
 from agents.td.learner import (
     Learner,
     Transition,
@@ -56,7 +57,7 @@ class Twins(NamedTuple):
 
 @inline
 def double_q_learning(learner: Learner, twins: Twins, step: Transition) -> float:
-    side = 1.0 if learner.rng.random() < 0.5 else -1.0
+    side = 1.0 if roll(learner.dice) < 0.5 else -1.0
     ahead, best = 0.0, -np.inf
     for action in range(0 if step.terminated else learner.n_actions):
         mean, gap = estimate(learner, step.next_state, action), read(learner, twins.gaps, step.next_state, action)
@@ -85,9 +86,10 @@ class OneStepAgent(CompiledAgent):
         if needs_next and next_action is None:
             raise ValueError("Sarsa's target is Q(next_state, next_action): pass next_action=")
         first = self._state_of(state, self._now.item()[1])
-        second = self._state_of(next_state, first)
+        second = first if terminated and next_state is None else self._state_of(next_state, first)
         following = self._action_index(second, next_action) if needs_next else 0
         step = Transition(first, self._action_index(first, action), reward, second, following, terminated, False)
+        self._make_room(1)
         return float(self._rule.update(self._learner, self._memory, step))
 
     def _states_in_use(self) -> int:
@@ -127,3 +129,8 @@ class DoubleQLearning(OneStepAgent):
     def __init__(self, env: EnvLike, **common: Any) -> None:
         super().__init__(env, **common)
         self._memory = Twins(np.zeros(self._weights.size))
+
+    def _assign(self, weights: Floats) -> None:
+        super()._assign(weights)
+        if self._memory is not None:
+            self._memory.gaps[:] = 0

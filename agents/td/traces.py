@@ -51,7 +51,7 @@ def q_lambda(learner: Learner, traces: Traces, step: Transition) -> float:
 
 @inline
 def td_lambda(learner: Learner, traces: Traces, step: Transition) -> float:
-    """State values live in the first action's column."""
+    """The weights have one column."""
     ahead = 0.0 if step.terminated else estimate(learner, step.next_state, 0)
     return _spread(learner, traces, step, 0, ahead)
 
@@ -146,7 +146,7 @@ class _TraceAgent(CompiledAgent):
         if self._memory is not None:
             self._memory = self._memory._replace(lam=self.lam, kind=KINDS.index(self.trace))
 
-    def _cut_episode(self) -> None:
+    def _forget_episode(self) -> None:
         clear(self._memory)
 
 
@@ -166,7 +166,7 @@ class TDLambda(_TraceAgent, OnPolicyAgent):
     """Prediction: `values` estimates V of `policy`, which by default takes each available action equally often."""
 
     _rule = compile_rule(td_lambda, acts_first=False)
-    _marks_unavailable = False
+    _learns_state_values = True
 
     def __init__(self, env: EnvLike, *, policy: Any = None, **common: Any) -> None:
         super().__init__(env, policy="uniform" if policy is None else policy, **common)
@@ -174,12 +174,15 @@ class TDLambda(_TraceAgent, OnPolicyAgent):
     @property
     def values(self) -> Floats:
         """(S,). For a table it is a view, so assigning to its entries changes the agent."""
-        return self._all_values()[:, 0]
+        return self._all_values()
 
     @property  # type: ignore[misc]
     def q_values(self) -> Floats:
         raise AttributeError("TDLambda learns `values`; Sarsa(env, policy=...) learns the q_values of a policy")
 
+    def action_values(self, observation: Any) -> Floats:
+        return self.q_values
+
     def state_values(self, observation: Any) -> Any:
         """V for one observation or for a batch."""
-        return self._ask(lambda batch, masks: self._coder.read(batch, self.weights)[:, 0], observation, None)
+        return self._ask(self._values, observation, None)

@@ -77,7 +77,7 @@ def test_an_intermediate_n_or_lambda_predicts_the_random_walk_best(kind, name, c
     def error(choice, rate):
         errors = []
         watch = Callback(
-            lambda a: errors.append(np.mean((a.weights[:, 0] - truth)[inner] ** 2) ** 0.5), unit="episodes"
+            lambda a: errors.append(np.mean((a.weights.ravel() - truth)[inner] ** 2) ** 0.5), unit="episodes"
         )
         for seed in range(20):
             kind(env, learning_rate=rate, seed=seed, **{name: choice}).learn(total_episodes=10, callback=watch)
@@ -153,3 +153,9 @@ def test_model_based_swims_the_river_and_crosses_the_lake_early():
 
     counting, sampling = (np.median([steps_needed(kind, seed) for seed in SEEDS]) for kind in (ModelBased, QLearning))
     assert counting <= sampling / 5
+
+
+def test_many_actions_and_no_discount_do_not_fool_the_default_q_learning():
+    assert (
+        np.median([shortfall(QLearning("gym_mdp/Gambler-v0", seed=seed).learn(5_000_000)) for seed in range(3)]) < 0.05
+    )

@@ -138,3 +138,22 @@ gym_mdp.solve(mdp).values
 print(gym_mdp.evaluate(mdp, agent).regret, {"torch", "stable_baselines3", "pandas", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0.0 set()\n"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="signals")
+def test_interrupts_at_any_moment_neither_crash_nor_get_lost():
+    program = """
+import signal
+from agents import Callback, SarsaLambda
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+agent, caught = SarsaLambda("GridWorld-v0").learn(10), 0
+for attempt in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 1e-5)
+        agent.learn(10**8, Callback(id, every=300))
+    except KeyboardInterrupt:
+        caught += 1
+print(caught, agent.learn(1_000).num_timesteps)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "300 1000\n"

@@ -76,3 +76,34 @@ def test_a_method_that_would_not_be_called_is_refused():
         Tweaked("GridWorld-v0")
     with pytest.raises(NotImplementedError, match="act"):
         Agent("GridWorld-v0").learn(1)
+
+
+def test_a_signature_that_would_be_misread_is_refused():
+    class Greedy(MyQLearning):
+        def act(self, state, greedy=False):
+            return 0
+
+    class Swapped(MyQLearning):
+        def update(self, state, action, reward, terminated, next_state):
+            pass
+
+    for kind, problem in (Greedy, "'greedy'"), (Swapped, "in this order"):
+        with pytest.raises(TypeError, match=problem):
+            kind("GridWorld-v0").learn(1)
+
+
+def test_the_action_space_and_an_own_generator_are_reproducible(tmp_path):
+    class Random(Agent):
+        def __init__(self, env, **settings):
+            super().__init__(env, **settings)
+            self.noise, self.total = np.random.default_rng(0), 0.0
+
+        def act(self, state):
+            return self.action_space.sample()
+
+        def update(self, state, action, reward, next_state, terminated):
+            self.total += self.step_size() * reward * self.noise.random()
+
+    Random(random_env(0), seed=1).learn(40, lambda agent: agent.predict(0)).save(tmp_path / "random")
+    resumed = Random.load(tmp_path / "random", random_env(0)).learn(40, reset_num_timesteps=False)
+    assert resumed.total == Random(random_env(0), seed=1).learn(80).total != 0

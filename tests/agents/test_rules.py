@@ -218,7 +218,7 @@ def test_traces_do_not_outlive_an_episode(kind, limit):
             return self.env.reset(options={"state": next(self.starts)})
 
     agent = kind(Restarts(chain([0, 0, 1, 0], gamma=0.9, limit=limit)), lam=1, learning_rate=1).learn(1)
-    assert agent.learn(1, reset_num_timesteps=limit is None).weights[:, 0].tolist() == [0, 0, 1, 0, 0]
+    assert agent.learn(1, reset_num_timesteps=limit is None).weights.ravel().tolist() == [0, 0, 1, 0, 0]
 
 
 def test_divergence_is_an_error_and_leaves_finite_weights():
@@ -265,3 +265,45 @@ def test_a_policy_may_be_given_in_any_form():
     for policy, problem in [([0, 1], "shape"), ([3] * 6, "no action"), (np.full((6, 3), 1 / 3), "not available")]:
         with pytest.raises(ValueError, match=problem):
             TDLambda(mdp, policy=policy)
+
+
+def test_a_given_policy_follows_masks_that_change_and_is_not_worn_down_by_them():
+    class Alternating(Recorder):
+        def action_masks(self):
+            return np.arange(3) != len(self.steps) % 3
+
+    agent = TDLambda(Alternating(random_env(0)), seed=0).learn(500)
+    assert all(step[1] != time % 3 for time, step in enumerate(agent.env.steps))
+    assert_allclose(agent.action_probabilities(range(6), action_masks=[1, 1, 1]), 1 / 3)
+
+
+def test_state_values_have_one_weight_a_feature():
+    assert (TDLambda(random_env(0, masked=True), initial_values=0.5).values == 0.5).all()
+    agent = TDLambda(random_env(0), features=np.tile(np.eye(3), (2, 1)))
+    agent.weights = [1, 2, 3]
+    assert agent.values.tolist() == [1, 2, 3, 1, 2, 3]
+
+
+def test_assigned_values_replace_all_that_was_learned():
+    agent = DoubleQLearning(random_env(0, masked=True), seed=0).learn(500)
+    agent.q_values = 0
+    assert agent.update(0, agent.predict(0)[0], 0, 1) == 0
+    agent.q_values[:] = 0
+    masks = agent.env.unwrapped.mdp.action_mask
+    assert all(masks[state, agent.predict(state, deterministic=True)[0]] for state in range(6))
+
+
+def test_dyna_replays_a_transition_that_is_given_by_hand():
+    agent = DynaQ(random_env(0), planning_steps=2, learning_rate=0.5)
+    assert agent.update(0, 1, 8, None, terminated=True) == 8
+    assert agent.q_values[0, 1] == 7
+
+
+def test_no_trace_survives_a_divergence():
+    env = chain([0, 0, 1e70], gamma=0.9)
+    agent = SarsaLambda(env, lam=1, learning_rate=1, initial_values=[0, 1, 1, 0])
+    with pytest.raises(DivergenceError):
+        agent.learn(3)
+    before = agent.q_values.copy()
+    agent.q_values[0] = 5
+    assert_allclose(agent.learn(1).q_values[1:], before[1:])

@@ -119,3 +119,10 @@ def test_an_agent_travels_to_a_worker_and_back():
     go_on = methodcaller("learn", 500, reset_num_timesteps=False)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_array_equal(pool.submit(go_on, agent).result().q_values, go_on(agent).q_values)
+
+
+def test_a_seed_given_to_load_starts_another_run(tmp_path):
+    QLearning("GridWorld-v0", seed=0).learn(50).save(tmp_path / "a")
+    first, again, other = (QLearning.load(tmp_path / "a", "GridWorld-v0", seed=s, device="cpu") for s in (1, 1, 2))
+    assert_array_equal(first.learn(200).q_values, again.learn(200).q_values)
+    assert (first.q_values != other.learn(200).q_values).any()
