@@ -31,8 +31,8 @@ def main(quick: bool = False):
     agent.logits = np.log([[0.9, 0.1]])
     path = [0.1]
     agent.learn(steps, Callback(lambda agent: path.append(agent.action_probabilities(0)[RIGHT]), every=steps // 200))
-    best = 2 - 2**0.5
-    print(f"REINFORCE goes right with probability {path[-1]:.3f}, and earns {value(path[-1]):.2f}.")
+    found, best = np.mean(path[len(path) // 2 :]), 2 - 2**0.5  # the second half averages out the noise
+    print(f"REINFORCE settles on going right with probability {found:.3f}, which earns {value(found):.2f}.")
     print(f"The best probability is 2 - √2 = {best:.3f}, which earns {value(best):.2f}.")
     print(f"An ε-greedy policy with ε = 0.1 earns {value(0.95):.1f} or {value(0.05):.1f}.")
 
@@ -47,7 +47,7 @@ def main(quick: bool = False):
     Path("results").mkdir(exist_ok=True)
     figure.savefig("results/short_corridor.png")
     plt.close(figure)
-    return {"probability": path[-1], "value": value(path[-1])}
+    return {"probability": found, "value": value(found)}
 
 
 if __name__ == "__main__":
