@@ -83,7 +83,7 @@ def parameters(method: Callable) -> list[str]:
 
 def _act(agent: "Agent", observation: Any, deterministic: bool) -> Any:
     agent.action_space._np_random = agent.rng  # so that `self.action_space.sample()` is seeded too
-    offered = {"deterministic": deterministic, "action_mask": agent.action_mask}
+    offered: dict[str, Any] = {"deterministic": deterministic, "action_mask": agent.action_mask}
     return agent.act(observation, **{name: offered[name] for name in _extras_of_act(type(agent).act)})
 
 

@@ -40,4 +40,6 @@ def _call(typing_context: Any, function: Any, state: Any) -> Any:
     return float64(function, state), generate
 
 
-overload(roll, strict=False)(lambda dice: lambda dice: _call(dice.next_double, dice.state))
+@overload(roll, strict=False)
+def _compiled_roll(dice: Any) -> Any:
+    return lambda dice: _call(dice.next_double, dice.state)  # type: ignore[call-arg]

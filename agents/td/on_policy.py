@@ -62,7 +62,8 @@ class OnPolicyAgent(CompiledAgent):
         wrong = ~(np.abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE) | (rows < 0).any(axis=1)
         if wrong.any():
             raise ValueError(f"policy, state {wrong.argmax()}: {odds[wrong.argmax()]} is no action or distribution")
-        if self._masks.are_the_models and (forbidden := np.argwhere((rows > 0) > self._masks.table)).size:
+        masks = self._masks.table if self._masks.are_the_models else None
+        if masks is not None and (forbidden := np.argwhere((rows > 0) & ~masks)).size:
             raise ValueError(f"policy, state {forbidden[0, 0]}: action {forbidden[0, 1]} is not available")
         return np.ascontiguousarray(rows / rows.sum(axis=1, keepdims=True))
 
