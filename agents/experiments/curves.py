@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from agents.experiments.results import Comparison
 
 PANEL_INCHES = 4.0, 3.0
-_MAX_POINTS = 100  # of a curve of episodes; each is the mean of a stretch of them
+_MAX_POINTS = 30  # of a curve of episodes, each the mean of a stretch. In short stretches a rare reward has median 0
 _PLAIN = FuncFormatter(lambda number, _: f"{number:g}")
 
 

@@ -35,36 +35,38 @@ class Store:
 
     def read(self) -> Iterator[tuple[Job, Run]]:
         """The stored runs of these agents on these environments, whatever their seeds."""
-        for labels, conditions in self._conditions.items():
+        for labels in self._conditions:
             for path in self._subfolder(*labels).glob("seed-*.npz"):
-                job, run, stored = _read_run(path)
-                if differences := _differences(stored, conditions):
-                    raise ValueError(
-                        f"{path.parent} holds runs of {labels[1]} on {labels[0]} under other conditions "
-                        f"({differences}): choose another out folder or label, or delete that folder"
-                    )
-                yield Job(*labels, job.seed), run
+                yield self._read(path, labels)
 
     def write(self, job: Job, run: Run) -> None:
+        path = self._subfolder(*job[:2]) / f"seed-{job.seed}.npz"
+        if path.exists():  # another comparison has written it meanwhile, perhaps under other conditions
+            self._read(path, job[:2])
         header = job._asdict() | {"conditions": self._conditions[job[:2]]}
         header |= {"settings": run.settings, "versions": run.versions}
         arrays = {"checkpoints": run.checkpoints, "episodes": run.episodes}
         arrays |= {} if run.policy is None else {"policy": run.policy}
-        write_archive(self._subfolder(*job[:2]) / f"seed-{job.seed}.npz", KIND, VERSION, header, arrays)
+        write_archive(path, KIND, VERSION, header, arrays)
+
+    def _read(self, path: Path, labels: tuple[str, str]) -> tuple[Job, Run]:
+        header, arrays = read_archive(path, KIND, VERSION)
+        try:
+            checkpoints, episodes = arrays["checkpoints"].astype(CHECKPOINT, casting="equiv"), arrays["episodes"]
+            run = Run(checkpoints, episodes, arrays.get("policy"), header["settings"], header["versions"])
+            job, stored = Job(*labels, header["seed"]), header["conditions"]
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{path} is damaged: {error!r}") from None
+        if differences := _differences(stored, self._conditions[labels]):
+            raise ValueError(
+                f"{path.parent} holds runs of {job.agent} on {job.env} under other conditions "
+                f"({differences}): choose another out folder or label, or delete that folder"
+            )
+        return job, run
 
     def _subfolder(self, env: str, agent: str) -> Path:
         readable = "-".join(re.findall("[A-Za-z0-9]+", f"{env[-40:]} {agent[:40]}"))
         return self.folder / f"{readable}_{fingerprint((env, agent))[:12]}"
-
-
-def _read_run(path: Path) -> tuple[Job, Run, dict[str, Any]]:
-    header, arrays = read_archive(path, KIND, VERSION)
-    try:
-        checkpoints, episodes = arrays["checkpoints"].astype(CHECKPOINT, casting="equiv"), arrays["episodes"]
-        run = Run(checkpoints, episodes, arrays.get("policy"), header["settings"], header["versions"])
-        return Job(*(header[name] for name in Job._fields)), run, header["conditions"]
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from None
 
 
 def _recipe(make: Any) -> Any:

@@ -79,6 +79,18 @@ def test_runs_under_other_conditions_are_neither_reused_nor_overwritten(tmp_path
     assert contents(tmp_path) == before
 
 
+def test_a_run_that_another_comparison_has_stored_meanwhile_is_not_overwritten(tmp_path):
+    mine = partial(compare, "GridWorld-v0", seeds=1, out=tmp_path)
+
+    def overtaken(env, seed):
+        mine({"label": Fixed})
+        return Fixed(env, 1)
+
+    with pytest.raises(ValueError, match="other conditions"):
+        mine({"label": overtaken})
+    assert mine({"label": Fixed}).failures.empty
+
+
 def test_a_setting_that_names_a_file_stands_for_its_contents(tmp_path):
     def reader(env, seed, log):
         return Fixed(env)
