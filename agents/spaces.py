@@ -14,6 +14,7 @@ from gym_mdp.model.table import Integers
 from gym_mdp.model.validation import as_integers
 
 MAX_TABLE_SIZE = 200_000_000  # states times actions
+_WHOLE = int, np.integer
 
 
 def as_batch(space: Space, observation: Any) -> tuple[Any, bool]:
@@ -77,11 +78,21 @@ class StateIndex:
         self.space = space
         self.starts, self.sizes = zip(*_digit_ranges(space), strict=True)
         self.n_states: int = math.prod(self.sizes)
+        self._is_number = isinstance(space, Discrete)
+        self._is_flat = isinstance(space, Tuple) and all(isinstance(part, Discrete) for part in space)
+
+    def is_plain(self, observation: Any) -> bool:
+        """Whether this is surely one observation, and no batch: a whole number, or a tuple of them."""
+        if self._is_number:
+            return isinstance(observation[()] if type(observation) is np.ndarray else observation, _WHOLE)
+        fits = self._is_flat and type(observation) is tuple and len(observation) == len(self.sizes)
+        return fits and all(isinstance(digit, _WHOLE) for digit in observation)
 
     def of_one(self, observation: Any) -> int:
-        digits: list[int] = []
-        for part, value in leaves(self.space, observation):
-            digits += [value] if isinstance(part, Discrete) else np.ravel(value).tolist()
+        if self._is_number or self._is_flat:
+            digits = [observation] if self._is_number else observation
+        else:
+            digits = [digit for _, part in leaves(self.space, observation) for digit in np.ravel(part).tolist()]
         state = 0
         for digit, start, size in zip(digits, self.starts, self.sizes, strict=True):
             if not start <= digit < start + size:

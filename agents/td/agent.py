@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from agents.base import Agent, DivergenceError
 from agents.callbacks import UNLIMITED
@@ -85,7 +86,8 @@ class CompiledAgent(LinearAgent):
             stream.place(state)
 
     def _hooks(self) -> Hooks:
-        is_direct = self._takes_indices and not self._first_action and not self._streams[0].is_masked
+        takes_indices = isinstance(self.observation_space, Discrete) and self.observation_space.start == 0
+        is_direct = takes_indices and not self._first_action and not self._streams[0].is_masked
         state_of, react, first, state = self._state_of, self._react, self._first_action, self._now.item()[1]
 
         def begin(observation: Any) -> int:

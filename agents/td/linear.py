@@ -55,7 +55,6 @@ class LinearAgent(Agent):
             raise ValueError(f"{name} needs Discrete actions, not {self.action_space}; ActorCritic takes a Box")
         self._coder = coder_for(name, self.observation_space, features, self._states_in_use())
         self._is_table, self._is_tiled = type(self._coder) is TableCoder, type(self._coder) is TileCoder
-        self._takes_indices = isinstance(self.observation_space, Discrete) and self.observation_space.start == 0
         self._first_action, self._n_actions = int(self.action_space.start), int(self.action_space.n)
         if (size := self._coder.n_features * self._n_actions) > MAX_TABLE_SIZE:
             raise ValueError(f"{name} would need {size:,} values, and the limit is {MAX_TABLE_SIZE:,}")
@@ -101,13 +100,14 @@ class LinearAgent(Agent):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, None]:
-        is_state = isinstance(observation, int | np.integer) and self._takes_indices
-        if is_state and action_masks is None and 0 <= observation < self._coder.n_states:
+        coder = self._coder
+        if action_masks is None and isinstance(coder, TableCoder) and coder.index.is_plain(observation):
+            row = coder.index.of_one(observation)
             if not deterministic:
-                return self._predict_one(observation) + self._first_action, None
+                return self._predict_one(row) + self._first_action, None
             if self._is_table:
-                best = int(self._greedy_weights()[observation].argmax())
-                if self._masks.table is None or self._masks.table[observation, best]:
+                best = int(self._greedy_weights()[row].argmax())
+                if self._masks.table is None or self._masks.table[row, best]:
                     return best + self._first_action, None
         return super().predict(observation, state, episode_start, deterministic, action_masks)
 
