@@ -3,7 +3,7 @@
 On top of that, backups skip hopeless actions, and ordered sweeps step in where news travels slowly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
@@ -13,7 +13,7 @@ from gym_mdp.planning.chains import FEW_STATES, ChainSolver, relax
 from gym_mdp.planning.incremental import Follower, Pruner
 from gym_mdp.planning.methods import Iterate, Start, after_backup
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.orders import end_states, outward_order, reordered
+from gym_mdp.planning.orders import acyclic_order, end_states, outward_order, reordered
 from gym_mdp.planning.problem import Problem, best_pairs
 from gym_mdp.planning.sweeps import changes, look_ahead, maximise
 
@@ -37,17 +37,21 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
         old, (values, rule) = values, operator.backup(values)
         yield after_backup(problem, old, values, rule)
     follow = Follower(problem).chain if large else operator.chain
-    chain, target = follow(rule), np.inf
-    wanted = _FORCING * float(np.ptp(chain.rewards)) if large else 0.0
+    chain, target, sweep_back = follow(rule), np.inf, None
+    wanted = _FORCING * float(np.ptp(chain.rewards)) if problem.n_outcomes >= SMALL else 0.0
     for round_ in count():
         # Since the target always shrinks, this ends as exact policy iteration, which cannot cycle.
         target, evaluated = min(0.7 * target, max(wanted, 0.4 * start.residual)), False
-        if may_sweep and large and round_ == 0:
+        if large and round_ == 0:
             values, evaluated = relax(chain, values, target)
-            if not evaluated and end_states(problem).any() and not start.values.any():
+            if not evaluated and (sweep_back := backward_sweep(problem)):
+                may_sweep = False
+            if not evaluated and may_sweep and end_states(problem).any() and not start.values.any():
                 values, evaluated, may_sweep = sweep_outwards(problem, values, start.residual / 2), True, False
         if not evaluated:
             values = solver.solve(chain, values, target)
+        if sweep_back:
+            values = sweep_back(values)
         if may_sweep and round_ == _PATIENCE:  # a policy's values are too low, as those sweeps need
             values = sweep_outwards(problem, values, start.residual / 2, from_scratch=False)
         old, (values, improved) = values, pruner.backup(values, rule, chain) if pruner else operator.backup(values)
@@ -56,6 +60,14 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
         if not np.array_equal(rule, improved):
             rule, chain = improved, follow(improved)
             wanted = _FORCING * (iterate.upper - iterate.lower) * (1 - problem.gamma)
+
+
+def backward_sweep(problem: Problem) -> Callable[[Floats], Floats] | None:
+    """Backward induction for a model with hardly any cycles, such as one with age in the state; None for others."""
+    if (order := acyclic_order(problem)) is None:
+        return None
+    operator, ranks = Operator(reordered(problem, order)), np.argsort(order)
+    return lambda values: operator.sweep(values[order])[0][ranks]
 
 
 def sweep_outwards(problem: Problem, values: Floats, target: float, from_scratch: bool = True) -> Floats:

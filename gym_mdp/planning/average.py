@@ -7,19 +7,16 @@ import numpy as np
 
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats, Indices, Integers
-from gym_mdp.planning.auto import auto
-from gym_mdp.planning.discounted import Search, solve_discounted
 from gym_mdp.planning.long_run import LongRun
-from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.problem import Problem, actions_of, best_pairs, check_model, problem_of
 from gym_mdp.planning.solution import ConvergenceError, policy_frame, state_indices
 from gym_mdp.planning.sweeps import greedy, pair_values
+from gym_mdp.planning.undiscounted import patient_rule
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FIRST_DISCOUNT = 1 - 1e-6
-_MAX_ROUNDS = 200  # from that start, a handful suffice
+_MAX_ROUNDS = 200  # from a patient start, a handful suffice
 _ACCURACY = 1e-6  # of the optimality equation, at worst, relative to the largest reward
 _TIE = 1e-11  # relative differences below this are rounding
 
@@ -56,10 +53,7 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
     """
     check_model(mdp)
     problem = problem_of(mdp)._replace(gamma=1.0)
-    scale = float(np.abs(problem.rewards).max()) or 1.0
-    # A patient discounted optimum is nearly always the answer, and it spares us policies that take ages to settle.
-    patient = Operator(problem._replace(gamma=_FIRST_DISCOUNT))
-    rule = solve_discounted(patient, Search(auto, 0.01 * scale), np.zeros(mdp.n_states), None).rule
+    rule = patient_rule(problem)  # nearly always the answer
     seen: set[int] = set()
     while (key := hash(rule.tobytes())) not in seen and len(seen) < _MAX_ROUNDS:
         seen.add(key)
@@ -67,13 +61,15 @@ def solve_average(mdp: TabularMDP) -> AverageSolution:
         gains, tie = run.gain(), _TIE * float(np.abs(run.chain.rewards).max())
         evaluated, bias, uniform = rule, run.bias(gains), np.ptp(gains) <= 100 * tie
         rule = _improved(problem, rule, np.zeros_like(gains) if uniform else gains, bias, tie)
-    if not uniform and len(seen) < _MAX_ROUNDS:
+    if not uniform and key in seen:
         extremes = int(gains.argmin()), int(gains.argmax())
         low, high = (f"{gains[s]:.6g} from state {mdp.state_labels[s]!r}" for s in extremes)
         raise ValueError(f"the gain differs between states: {low}, but {high}; solve with a discount instead")
     # Only rounding brings an earlier policy back, and it may have been choosing between more than ties.
-    slack = _ACCURACY * scale + 16 * problem.rounding(np.abs(bias).max())
+    slack = _ACCURACY * np.abs(problem.rewards).max() + 16 * problem.rounding(np.abs(bias).max())
     if not uniform or (greedy(problem, bias)[0] - bias - gains).max() > slack:
+        if key not in seen:
+            raise ConvergenceError(f"the policy still changes after {_MAX_ROUNDS} improvements; solve with a discount")
         raise ConvergenceError("policies take so long to reach their long run that float64 cannot rank them")
     return AverageSolution(mdp, float(gains.max()), bias, actions_of(mdp, evaluated), len(seen))
 

@@ -16,7 +16,7 @@ from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import pair_values, two_backups
 
 FEW_STATES = 64  # even a dense chain of this size is eliminated in no time
-_MOST_SWEEPS = 100
+_MOST_SWEEPS = 50  # that another method would not beat; twice as many to reach rounding
 LONG_EPISODE = 1e8  # expected steps, beyond which only elimination is accurate
 LAST_EFFORT = 2e9  # operations that such an elimination may take
 _ELIMINATION_EFFORT = 60  # operations for each outcome
@@ -58,13 +58,14 @@ def _ends_soon(chain: Problem, method: Callable) -> bool:
 def relax(chain: Problem, values: Floats, target: float) -> tuple[Floats, bool]:
     """Plain sweeps. Where nothing ends, a constant residual has a closed form, so only its span has to shrink."""
     extrapolate, spread = not chain.leaky and chain.gamma < 1, np.inf
+    most_rounds = _MOST_SWEEPS / 2 if target else _MOST_SWEEPS
     while True:
         values, (least, greatest, size) = two_backups(chain, values)
         spread, earlier = (greatest - least) / 2 if extrapolate else max(greatest, -least), spread
         shift = (least + greatest) / 2 * chain.gamma / (1 - chain.gamma) if extrapolate else 0.0
         enough = max(target, chain.rounding(size + abs(shift)) / 2)
         done = spread <= enough or size == np.inf
-        if done or spread * min(spread / earlier, 1) ** (_MOST_SWEEPS / 2) > enough:
+        if done or spread * min(spread / earlier, 1) ** most_rounds > enough:
             return values + shift, done
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gym_mdp.model.table import Floats
 from gym_mdp.planning.methods import Iterate, Method, Start
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.problem import EPSILON, Rule
+from gym_mdp.planning.problem import EPSILON, Rule, check_finite
 from gym_mdp.planning.recentring import recentred, resolution
 
 _MAX_RECENTRINGS = 4
@@ -49,14 +49,16 @@ def solve_discounted(operator: Operator, search: Search, values: Floats, rule: R
             done += iterate.iterations
             width, reach = iterate.upper - iterate.lower, max(iterate.upper, -iterate.lower)
             noise = problem.rounding(iterate.size + reach + operator.temperature) * steps
-            if not math.isfinite(noise + width):
-                raise ValueError("the values overflow float64; scale the rewards down")
-            if search.watch:
-                search.watch(Answer(iterate.values + base, iterate.rule, max(reach + noise, least_bound), done))
-            if width + noise <= tol:
-                return Answer(_centred(iterate) + base, iterate.rule, max(width + noise, least_bound), done)
-            if done >= search.max_iterations:
-                return Answer(iterate.values + base, iterate.rule, max(reach + noise, least_bound), done, False)
+            check_finite(noise + width)
+            converged = width + noise <= tol
+            last = converged or done >= search.max_iterations
+            if last or search.watch:
+                shown, error = (_centred(iterate), width) if converged else (iterate.values, reach)
+                answer = Answer(shown + base, iterate.rule, max(error + noise, least_bound), done, converged)
+                if search.watch:
+                    search.watch(answer)
+                if last:
+                    return answer
             if width < 0.7 * narrowest:
                 narrowest, narrowed_at = width, done
             # Rounding can also keep a periodic chain swinging, at up to `steps` times its own size.

@@ -40,6 +40,8 @@ def stationary_distribution(
     chain = problem_of(mdp).following(rule)._replace(gamma=1.0)
     run = LongRun(chain)
     steps = visits(chain.ended(run.recurrent), mdp.initial)  # a closed class counts only the arrival
+    if not steps.max() < np.inf:
+        raise ValueError("this policy's episodes last so long that their expected steps overflow float64")
     shares = run.spread(steps) if steps[run.recurrent].any() else steps
     return shares / shares.sum()
 

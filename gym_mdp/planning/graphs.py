@@ -73,6 +73,20 @@ def end_components(problem: Problem, allowed: Flags) -> tuple[Integers, Flags]:
     return np.full(problem.n_states, -1), staying
 
 
+def is_small_world(chain: Problem) -> bool:
+    """Whether most states are a few steps apart, in either direction, even without the hubs."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    graph = chain.matrix()
+    graph = (graph + graph.T) > 0
+    degrees = np.diff(graph.indptr)
+    ordinary = degrees <= 10 * degrees.mean()
+    graph = graph[ordinary][:, ordinary]
+    labels = connected_components(graph)[1]
+    largest = np.flatnonzero(labels == np.bincount(labels).argmax())
+    return bool(dijkstra(graph, indices=largest[0], unweighted=True)[largest].max() ** 3 < len(largest))
+
+
 def drop_dead_ends(problem: Problem, allowed: Flags) -> None:
     """Disallow, in place, each pair that risks a state with no allowed pair, until none does."""
     risks = problem.matrix()

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_mdp.model.table import Floats
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.problem import Problem, Rule
+from gym_mdp.planning.problem import Problem, Rule, check_finite
 from gym_mdp.planning.sweeps import changes, pair_values, repeat_sweeps
 from gym_mdp.planning.threads import WORK_PER_CALL, WORK_PER_THREAD
 
@@ -25,8 +25,7 @@ def backward_induction(operator: Operator, values: Floats) -> Iterator[tuple[int
     for time in reversed(range(len(values) - 1)):
         values[time], rule = operator.backup(values[time + 1])
         size = max(size, changes(values[time + 1], values[time])[2])
-        if size == np.inf:
-            raise ValueError("the values overflow float64; scale the rewards down")
+        check_finite(size)
         error = problem.gamma * error + problem.rounding(size + operator.temperature)
         bound = max(bound, error)
         yield time, rule, bound
@@ -43,11 +42,11 @@ def values_by_time(problem: Problem, rule: Rule, horizon: int) -> Floats:
 
 def values_within(chain: Problem, steps: int) -> Floats:
     """The first row of `values_by_time` alone. It stops early once more steps change nothing."""
-    values, spare, choices = np.zeros(chain.n_states), np.empty(chain.n_states), np.empty(chain.n_states, np.uint32)
+    values, spare = np.zeros(chain.n_states), np.empty(chain.n_states)
     while steps:
         if chain.n_outcomes < 2 * WORK_PER_THREAD:
             count = min(steps, WORK_PER_CALL // chain.n_outcomes)
-            settled = repeat_sweeps(chain, values, spare, choices, count, 0.0, True) < count
+            settled = repeat_sweeps(chain, values, spare, count, 0.0) < count
         else:
             count, spare, values = 1, values, pair_values(chain, values)
             settled = np.array_equal(spare, values)

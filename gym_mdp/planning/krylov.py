@@ -6,7 +6,8 @@ import numpy as np
 
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats
-from gym_mdp.planning.orders import downstream_first, outward_order, reordered
+from gym_mdp.planning.graphs import is_small_world
+from gym_mdp.planning.orders import reordered, sweeping_order
 from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import backup, changes, look_ahead
 from gym_mdp.planning.threads import WORK_PER_CALL
@@ -15,12 +16,11 @@ from gym_mdp.planning.threads import WORK_PER_CALL
 def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
     """Return the values, and whether their residual is within `target` or within rounding."""
     n_states = chain.n_states
-    outward, depth = outward_order(chain, guess)
-    order = downstream_first(chain, outward, least_weight=0.5)
+    order = sweeping_order(chain, guess)
     ordered = reordered(chain, order)
     unpaid = ordered.paying(np.zeros(n_states))
-    # Where all states are a few steps apart, sparse LU is no way out: try for much longer.
-    steps_left = (100 + 2 * int(n_states**0.5)) * (20 if depth**3 < n_states else 1)
+    steps_left = 100 + 2 * int(n_states**0.5)
+    reserve = 20 * steps_left
     values, work, generator = guess[order], np.empty((5, n_states)), np.random.default_rng(0)
     while steps_left > 0:  # each restart measures the true residual
         previous = values.copy()
@@ -38,6 +38,8 @@ def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
             count = min(steps_left, 1 + WORK_PER_CALL // (2 * chain.n_outcomes))
             done = _iterate(unpaid, values, work, scalars, enough / 2, count)
             steps_left, going = steps_left - done - 1, done == count
+        if steps_left <= 0 and reserve and is_small_world(chain):  # sparse LU would be no way out
+            steps_left, reserve = reserve, 0
     return guess, False
 
 

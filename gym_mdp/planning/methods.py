@@ -59,6 +59,7 @@ def _bounded(
 
 
 def value_iteration(operator: Operator, start: Start, in_place: bool = False) -> Iterator[Iterate]:
+    """Its bounds are anchored, so it goes on until the iterates themselves arrive, as in the textbook."""
     problem, values, done = operator.problem, start.values, 0
     batched = not operator.temperature and problem.n_outcomes < WORK_PER_THREAD
     while True:
@@ -67,16 +68,16 @@ def value_iteration(operator: Operator, start: Start, in_place: bool = False) ->
             values, unseen = _skip_ahead(problem, values, start, min(done, start.stride - done - 1), in_place)
         old, (values, rule) = values, operator.sweep(values) if in_place else operator.backup(values)
         done += unseen + 1
-        yield after_backup(problem, old, values, rule, anchored=in_place)._replace(iterations=unseen + 1)
+        yield after_backup(problem, old, values, rule, anchored=True)._replace(iterations=unseen + 1)
 
 
 def _skip_ahead(problem: Problem, values: Floats, start: Start, count: int, in_place: bool) -> tuple[Floats, int]:
     """Make up to `count` sweeps, short of the first that could end the search."""
-    count, choices = max(0, min(count, WORK_PER_CALL // problem.n_outcomes)), np.empty(len(values), np.uint32)
+    count = max(0, min(count, WORK_PER_CALL // problem.n_outcomes))
     while True:
         ahead = values.copy()
         out = ahead if in_place else np.empty_like(ahead)
-        done = repeat_sweeps(problem, ahead, out, choices, count, start.residual, in_place or problem.leaky)
+        done = repeat_sweeps(problem, ahead, out, count, start.residual)
         if done == count:
             return ahead, done
         count = done

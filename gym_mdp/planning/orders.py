@@ -7,6 +7,9 @@ from gym_mdp.model.table import Flags, Floats, Indices, frozen, run_starts
 from gym_mdp.planning.graphs import absorbing_states, any_by_state, routes_to
 from gym_mdp.planning.problem import Problem
 
+_CYCLIC_SHARE = 0.03  # of the outcomes
+_FINISHED = 2**32 - 1
+
 
 def end_states(problem: Problem) -> Flags:
     """The states that no action leaves, or where one may end the episode."""
@@ -25,8 +28,24 @@ def outward_order(problem: Problem, values: Floats) -> tuple[Indices, int]:
 def downstream_first(chain: Problem, order: Indices, least_weight: float = 0.0) -> Indices:
     """Move each state behind those that it leads to with more than `least_weight`, as far as cycles allow."""
     moved = np.empty_like(order)
-    _postorder(chain, least_weight, order, moved, np.empty_like(order), np.zeros_like(order))
+    _postorder(chain, least_weight, chain.n_outcomes, order, moved, np.zeros((2, len(order)), np.uint32))
     return frozen(moved)
+
+
+def sweeping_order(chain: Problem, values: Floats) -> Indices:
+    """For Gauss-Seidel on a chain. No search finds the seasons of a periodic one, but users number them in turn."""
+    order = downstream_first(chain, outward_order(chain, values)[0], least_weight=0.5)
+    if _lead_over_last_first(chain, order, np.empty_like(order)) >= 0:
+        return order
+    return frozen(np.arange(len(order))[::-1], np.uint32)
+
+
+def acyclic_order(problem: Problem) -> Indices | None:
+    """Each state behind all that it can lead to, if hardly any outcomes close a cycle."""
+    roots, order = frozen(np.arange(problem.n_states), np.uint32), np.empty(problem.n_states, np.uint32)
+    most_cycles = int(_CYCLIC_SHARE * problem.n_outcomes)
+    found = _postorder(problem, 0.0, most_cycles, roots, order, np.zeros((2, len(order)), np.uint32))
+    return frozen(order) if found else None
 
 
 def reordered(problem: Problem, order: Indices) -> Problem:
@@ -43,26 +62,44 @@ def reordered(problem: Problem, order: Indices) -> Problem:
 
 @kernel
 def _postorder(
-    chain: Problem, least_weight: float, roots: Indices, order: Indices, stack: Indices, cursors: Indices
-) -> None:
-    """Depth-first search over the heavier edges. A state's cursor is 0 until seen, then 1 + its next outcome."""
-    done = 0
+    problem: Problem, least_weight: float, most_cycles: int, roots: Indices, order: Indices, work: Indices
+) -> bool:
+    """Depth-first search over the heavier edges. It gives up once more than `most_cycles` of them close a cycle."""
+    stack, cursors, done = work[0], work[1], 0  # a cursor is 0 until its state is seen, then 1 + its next outcome
     for root in roots:
         if cursors[root]:
             continue
-        stack[0], cursors[root], height = root, chain.outcome_starts[root] + 1, 1
+        stack[0], cursors[root], height = root, problem.outcome_starts[problem.pair_starts[root]] + 1, 1
         while height:
             state = stack[height - 1]
-            outcome = cursors[state] - 1
-            if outcome == chain.outcome_starts[state + 1]:
-                order[done] = state
+            for outcome in range(cursors[state] - 1, problem.outcome_starts[problem.pair_starts[state + 1]]):
+                successor = problem.next_states[outcome]
+                if problem.weights[outcome] <= least_weight or successor == state or cursors[successor] == _FINISHED:
+                    continue
+                if not cursors[successor]:
+                    cursors[state], stack[height], height = outcome + 2, successor, height + 1
+                    cursors[successor] = problem.outcome_starts[problem.pair_starts[successor]] + 1
+                    break
+                most_cycles -= 1
+            else:
+                order[done], cursors[state] = state, _FINISHED
                 done, height = done + 1, height - 1
-                continue
-            cursors[state] += 1
+            if most_cycles < 0:
+                return False
+    return True
+
+
+@kernel
+def _lead_over_last_first(chain: Problem, order: Indices, ranks: Indices) -> float:
+    """How much more of the weight a sweep has already updated in this order than from the last state to the first."""
+    for rank in range(len(order)):
+        ranks[order[rank]] = rank
+    lead = 0.0
+    for state in range(len(order)):
+        for outcome in range(chain.outcome_starts[state], chain.outcome_starts[state + 1]):
             successor = chain.next_states[outcome]
-            if chain.weights[outcome] > least_weight and not cursors[successor]:
-                stack[height], cursors[successor] = successor, chain.outcome_starts[successor] + 1
-                height += 1
+            lead += chain.weights[outcome] * (int(ranks[successor] < ranks[state]) - int(successor > state))
+    return lead
 
 
 @kernel

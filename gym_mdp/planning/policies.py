@@ -34,8 +34,9 @@ def read_policy(
     if callable(policy):
         array = _as_array(mdp, [policy(observation) for observation in each_observation(mdp, observations)])
         return (_from_actions if array.ndim == 1 else _from_probabilities)(mdp, array, nearest=True)
-    labelled_series = getattr(policy, "ndim", 0) == 1 and not hasattr(getattr(policy, "index", range(0)), "step")
-    array = _as_array(mdp, _by_state(mdp, policy) if isinstance(policy, Mapping) or labelled_series else policy)
+    if hasattr(policy, "dropna") and policy.ndim == 1:
+        policy = _from_series(mdp, policy)
+    array = _as_array(mdp, _by_state(mdp, policy) if isinstance(policy, Mapping) else policy)
     timed = array.shape == (horizon, mdp.n_states) and (array.dtype.kind in "iu" or array.shape[1] != mdp.n_actions)
     return _from_actions(mdp, array) if array.ndim < 2 or timed else _from_probabilities(mdp, array)
 
@@ -45,6 +46,14 @@ def read_stationary_policy(mdp: TabularMDP, policy: Any, deterministic: bool = T
     if rule.ndim > 1:
         raise ValueError("this needs a policy that does not change with time; pass one time's, such as policy[0]")
     return rule
+
+
+def _from_series(mdp: TabularMDP, series: Any) -> Any:
+    """With pandas' default index, a Series is an array. With another, or with blanks, it is a mapping."""
+    numbered = hasattr(series.index, "step")
+    if numbered and (len(series) != mdp.n_states or not series.hasnans):
+        return series
+    return {mdp.state_labels[key] if numbered else key: action for key, action in series.dropna().items()}
 
 
 def _by_state(mdp: TabularMDP, policy: Mapping) -> list:
@@ -93,7 +102,8 @@ def _from_actions(mdp: TabularMDP, actions: NDArray, nearest: bool = False) -> I
 def _from_probabilities(mdp: TabularMDP, table: NDArray, nearest: bool = False) -> Floats:
     if table.shape[-2:] != (mdp.n_states, mdp.n_actions) or table.ndim > 3:
         shapes = f"({mdp.n_states},) for actions or ({mdp.n_states}, {mdp.n_actions}) for probabilities"
-        raise ValueError(f"a policy must have shape {shapes}, not {table.shape}")
+        hint = f"; for actions by time, pass horizon={len(table)}" if table.shape[1:] == (mdp.n_states,) else ""
+        raise ValueError(f"a policy must have shape {shapes}, not {table.shape}{hint}")
     if table.ndim == 3:
         return np.array([_from_probabilities(mdp, row) for row in table]).reshape(-1, len(mdp.table.actions))
     table = np.where(mdp.table.terminal[:, None] & ~table.any(axis=1, keepdims=True), 1 / mdp.n_actions, table)

@@ -114,6 +114,11 @@ def check_model(mdp: object) -> None:
         raise TypeError(f"expected a TabularMDP, not {mdp!r:.80}; for an environment, use TabularMDP.from_env(env)")
 
 
+def check_finite(size: float) -> None:
+    if not size < np.inf:
+        raise ValueError("the values overflow float64; scale the rewards down")
+
+
 def problem_of(mdp: TabularMDP) -> Problem:
     table = mdp.table
     return Problem(

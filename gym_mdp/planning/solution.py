@@ -138,12 +138,13 @@ def state_indices(mdp: TabularMDP, observation: Any) -> Integers:
 
 
 def policy_frame(mdp: TabularMDP, policy: Integers, **columns: Floats) -> "pd.DataFrame":
+    """A terminal state's action is None."""
     import pandas as pd
 
     times, states = np.divmod(np.arange(policy.size), mdp.n_states)
-    labels = {
-        "state": pd.Series(mdp.state_labels).array[states],
-        "action": pd.Series(mdp.action_labels).array[policy.ravel()],
-    }
+    actions = pd.Series(pd.Series(mdp.action_labels).array[policy.ravel()])
+    if (ended := mdp.table.terminal[states]).any():
+        actions = actions.astype(object).mask(ended, None)
+    labels = {"state": pd.Series(mdp.state_labels).array[states], "action": actions}
     timed = {"time": times} if policy.ndim == 2 else {}
     return pd.DataFrame(timed | labels | {name: column.ravel() for name, column in columns.items()})

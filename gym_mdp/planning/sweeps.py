@@ -116,17 +116,15 @@ def _two_backups(chain: Problem, values: Floats, out: Floats) -> tuple[float, fl
 
 
 @kernel
-def repeat_sweeps(
-    problem: Problem, values: Floats, out: Floats, choices: Indices, count: int, enough: float, anchored: bool
-) -> int:
-    """Sweep `values` `count` times, or until the span of a sweep's changes is at most `enough`.
+def repeat_sweeps(problem: Problem, values: Floats, out: Floats, count: int, enough: float) -> int:
+    """Sweep `values` `count` times, or until the span of a sweep's changes and 0 is at most `enough`.
 
-    Return how many sweeps did more than that. If `anchored`, the span includes 0.
+    Return how many sweeps did more than that.
     """
     for done in range(count):
-        least, greatest = (0.0, 0.0) if anchored else (np.inf, -np.inf)
+        least = greatest = 0.0
         for state in range(len(values)):
-            best, choices[state] = _best_backup(problem, values, state)
+            best = _best_backup(problem, values, state)[0]
             change = best - values[state]
             least = change if change < least else least
             greatest = change if change > greatest else greatest

@@ -12,15 +12,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gym_mdp.model.table import Flags, Floats, run_starts
-from gym_mdp.planning.auto import SMALL, auto, sweep_outwards
+from gym_mdp.planning.auto import SMALL, auto, backward_sweep, sweep_outwards
 from gym_mdp.planning.chains import ChainSolver, chain_values, longest_episode
-from gym_mdp.planning.discounted import Answer, Search
+from gym_mdp.planning.discounted import Answer, Search, solve_discounted
 from gym_mdp.planning.endings import FreeLoops, ending_surely, towards
 from gym_mdp.planning.graphs import absorbing_states, any_by_pair, any_by_state, end_components, reaching
 from gym_mdp.planning.long_run import LongRun
 from gym_mdp.planning.methods import Start, policy_iteration
 from gym_mdp.planning.operators import Operator
-from gym_mdp.planning.problem import Problem, Rule
+from gym_mdp.planning.problem import Problem, Rule, check_finite
 from gym_mdp.planning.recentring import recentred, resolution
 from gym_mdp.planning.solution import UnboundedError
 from gym_mdp.planning.sweeps import changes, greedy, pair_values
@@ -30,6 +30,7 @@ Namer = Callable[[int], Any]  # from a state to its label
 _ENDLESS = "no policy is sure to end or to stop paying"
 _HAND_OVER = 10_000  # iterations, after which policy iteration takes over from a method that has not settled
 _NEWTON_STEPS = 1000
+_PATIENT_DISCOUNT = 1 - 1e-6
 _ETERNITY = 1e14  # expected steps; float64 cannot tell a longer one from one that never ends
 
 
@@ -65,11 +66,18 @@ def best_total_rewards(problem: Problem, name: Namer) -> tuple[Floats, float]:
     return np.where(doomed, -np.inf, answer.values), answer.error_bound
 
 
+def patient_rule(problem: Problem) -> Rule:
+    """Nearly the best rule at a discount near 1: a start that spares us policies which take ages to end or settle."""
+    operator, scale = Operator(problem._replace(gamma=_PATIENT_DISCOUNT)), float(np.abs(problem.rewards).max()) or 1.0
+    return solve_discounted(operator, Search(auto, 0.01 * scale), np.zeros(problem.n_states), None).rule
+
+
 def _solve_merged(problem: Problem, search: Search, values: Floats, rule: Rule | None, name: Namer) -> Answer:
     if not (safe := ending_surely(problem)).all():
         _refuse(name(int(safe.argmin())), _ENDLESS)
     if search.method is auto and rule is None and problem.n_outcomes >= SMALL and not values.any():
-        values = sweep_outwards(problem, values, 0.0)
+        sweep_back = backward_sweep(problem)
+        values = sweep_back(values) if sweep_back else sweep_outwards(problem, values, 0.0)
     if search.method in (auto, policy_iteration):
         return _improve(problem, search, values, rule, 0, name)
     unwatched = Search(policy_iteration, search.tol)
@@ -111,11 +119,15 @@ def _improve(problem: Problem, search: Search, values: Floats, given: Rule | Non
     """Policy iteration among the policies that end."""
     ending, solver, seen = problem.ending_pairs(), ChainSolver(), set()
     rule = _first_rule(problem, ending, values, given)
-    chain, (step_cost, ceiling) = problem.select(rule), _cost_of_time(problem, ending)
+    values = solver.solve(chain := problem.select(rule), values, 0.0)
+    if not np.abs(values).max() / _ETERNITY <= np.abs(problem.rewards).max():  # it drifts away from the end
+        rule = _first_rule(problem, ending, values, patient_rule(problem))
+        values = solver.solve(chain := problem.select(rule), np.zeros_like(values), 0.0)
+    step_cost, ceiling = _cost_of_time(problem, ending)
     while True:
-        values, done = solver.solve(chain, values, 0.0), done + 1
-        kept, (best, better) = pair_values(chain, values), greedy(problem, values)
+        kept, (best, better), done = pair_values(chain, values), greedy(problem, values), done + 1
         least, greatest, size = changes(values, kept)
+        check_finite(size)
         noise = max(greatest, -least) + problem.rounding(size)
         improved = np.where(best > kept + 2 * noise, better, rule)
         while not reaching(next_chain := problem.select(improved), ending[improved]).all():
@@ -138,7 +150,7 @@ def _improve(problem: Problem, search: Search, values: Floats, given: Rule | Non
             search.watch(answer)
         if answer.converged or done >= search.max_iterations:
             return answer
-        rule, chain = improved, next_chain
+        rule, chain, values = improved, next_chain, solver.solve(next_chain, values, 0.0)
 
 
 def _cost_of_time(problem: Problem, ending: Flags) -> tuple[float, float]:

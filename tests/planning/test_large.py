@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import spsolve
 
 from benchmarks import workloads
-from gym_mdp import TabularMDP, evaluate, occupancy, solve, solve_average
-from gym_mdp.planning import chains, threads
+from gym_mdp import TabularMDP, evaluate, occupancy, solve, solve_average, stationary_distribution
+from gym_mdp.planning import chains, graphs, orders, threads
 from gym_mdp.planning.problem import problem_of
 
 FAMILIES = {
@@ -29,6 +29,8 @@ FAMILIES = {
     "dense": lambda: workloads.dense_model(100, 4),
     "graph": lambda: workloads.deterministic_graph(3000),
     "machine": lambda: workloads.machine_replacement(2000),
+    "life": lambda: workloads.life_cycle(40, 30),
+    "reservoir": lambda: workloads.reservoir(12, 100),
 }
 
 
@@ -93,8 +95,7 @@ def test_average_reward_satisfies_its_equation(family):
 @pytest.mark.parametrize("method", chains.ChainSolver().methods)
 def test_each_chain_method_alone(method):
     arrays = *workloads.tandem_queues(12)[:2], 0.6
-    problem = problem_of(build(*arrays))
-    values, done = method(problem.select(problem.pair_starts[:-1]), np.zeros(144), 0.0)
+    values, done = method(first_chain(arrays), np.zeros(144), 0.0)
     assert done
     assert_allclose(values, policy_values(*arrays, 0), rtol=1e-12, atol=1e-13)
 
@@ -108,6 +109,51 @@ def test_an_exit_against_the_drift_of_a_plane():
     transitions = workloads.rows_to_csr(successors, np.array([3, 3, 1, 1]) / 8, len(cells))
     mdp = build(transitions, transitions[:, [0]].toarray(), 1, terminal_states=[0])
     assert_allclose(evaluate(mdp, 0 * cells).values[1:], 1, rtol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "policy_iteration"])
+def test_a_queue_whose_cheapest_server_would_take_1e700_steps_to_clear_it(method):
+    transitions, rewards, _ = workloads.queue(3000)
+    terminal = np.arange(3000) == 0
+    solution = solve(build(transitions, rewards, 1, terminal_states=terminal), method)
+    truth = optimum(*without_exits(transitions, rewards, terminal), 1, np.full(3000, 5))
+    assert solution.error_bound <= 1e-6
+    assert_allclose(solution.values, truth, rtol=0, atol=1e-6)
+
+
+def test_episodes_too_long_for_float64_are_refused():
+    transitions, costs, _ = workloads.queue(3000)
+    mdp = build(transitions, -costs, 1, terminal_states=[0])
+    with pytest.raises(ValueError, match="overflow"):
+        solve(mdp)
+    with pytest.raises(ValueError, match="overflow"):
+        stationary_distribution(mdp, np.zeros(3000, int))
+
+
+@pytest.mark.parametrize("gamma", [0.99, 1])
+def test_a_model_without_cycles_takes_one_round_however_it_is_numbered(gamma):
+    transitions, rewards, _ = FAMILIES["life"]()
+    order = np.random.default_rng(0).permutation(len(rewards))
+    pairs = np.arange(rewards.size).reshape(rewards.shape)[order].ravel()
+    solution = solve(build(transitions[pairs][:, order], rewards[order], gamma))
+    assert solution.iterations == 1
+    assert_allclose(solution.values, solve(build(transitions, rewards, gamma), horizon=40).values[0, order], atol=1e-9)
+
+
+def first_chain(arrays):
+    problem = problem_of(build(*arrays))
+    return problem.select(problem.pair_starts[:-1])
+
+
+def test_seasons_are_swept_from_the_last_to_the_first():
+    order = orders.sweeping_order(first_chain(FAMILIES["reservoir"]()), np.zeros(1200))
+    assert_array_equal(order // 100, np.repeat(np.arange(12)[::-1], 100))
+
+
+@pytest.mark.parametrize(("family", "expected"), [("random", True), ("tandem", False), ("queue", False)])
+def test_a_small_world_is_told_from_a_lattice_whatever_ends_in_it(family, expected):
+    chain = first_chain(FAMILIES[family]())
+    assert graphs.is_small_world(chain.weighted(0.9 * chain.weights)) == expected
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gym_mdp import ConvergenceError, TabularMDP, bellman, solve
+from gym_mdp import ConvergenceError, TabularMDP, bellman, evaluate, solve
 from tests.planning.oracle import HUGE, METHODS, Dense, chain_model, models, moves_model
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -207,3 +207,30 @@ def test_a_solution_predicts_and_shows_labels():
         "value": [1, 2],
     }
     assert repr(solution).startswith("Solution(2 states, method='auto'")
+
+
+@every_method
+def test_the_last_iterate_is_the_result(method):
+    iterates = []
+    solution = solve(TabularMDP.from_env("GridWorld-v0"), method, callback=iterates.append)
+    assert_array_equal(iterates[-1].values, solution.values)
+    assert iterates[-1].error_bound == solution.error_bound
+
+
+def test_value_iteration_goes_on_until_its_iterates_arrive():
+    solution = solve(chain_model([[1]], [1], 0.5), "value_iteration", tol=0.01)
+    assert (solution.iterations, solution.values[0]) == (8, 2 - 0.5**7)
+
+
+@pytest.mark.parametrize("actions", [["stay", "move"], [7, 3], [(0, 0), (0, 1)]])
+def test_a_frame_shows_no_action_in_a_terminal_state_and_is_still_a_policy(actions):
+    mdp = moves_model([[0, 1], [1, 1]], [[0, 1], [0, 0]], 0.5, terminal_states=[1], action_labels=actions)
+    frame = solve(mdp).to_frame()
+    assert frame["action"].tolist() == [actions[1], None]
+    assert evaluate(mdp, frame["action"]).value == evaluate(mdp, frame.set_index("state")["action"]).value == 1
+    assert solve(mdp, horizon=2).to_frame()["action"].isna().tolist() == [False, True] * 2
+
+
+def test_actions_by_time_need_a_horizon():
+    with pytest.raises(ValueError, match="pass horizon=4"):
+        evaluate(forest(0.9), solve(forest(0.9), horizon=4).policy)
