@@ -191,7 +191,8 @@ def test_seconds_leave_out_scoring_and_compiling(monkeypatch):
             now[0] += 1000
             return super().predict(*arguments, **options)
 
-    assert compare(GRID, Slow, total_timesteps=6, checkpoints=3).runs["seconds"].tolist() == [2, 4, 6]
+    seconds = compare(GRID, Slow, total_timesteps=6, checkpoints=3).runs["seconds"].tolist()
+    assert seconds == pytest.approx([2, 4, 6], abs=1e-9)  # torch's running total of compile time is subtracted
 
 
 def test_seconds_leave_out_the_loading_of_torchs_compiler(monkeypatch):
