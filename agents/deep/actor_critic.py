@@ -9,17 +9,20 @@ from torch import Tensor, nn
 
 from agents.deep.agent import one_of
 from agents.deep.critic import Critic, value_loss
+from agents.deep.distributions import policy_loss
 from agents.deep.memory import Batch
-from agents.deep.policies import PolicyAgent, policy_loss
+from agents.deep.policies import PolicyAgent
 from agents.environments import EnvLike
 from agents.schedules import check_amount
 from agents.settings import setting
 from gym_mdp.model.validation import check_count, check_fraction
 
 
-def actor_critic_loss(networks: Any, batch: Batch, weights: Tensor, ent_coef: float, targets: Tensor) -> Tensor:
+def actor_critic_loss(
+    networks: Any, batch: Batch, weights: Tensor, ent_coef: float, targets: Tensor, vf_coef: float
+) -> Tensor:
     policy, critic = networks
-    return policy_loss(policy, batch, weights, ent_coef) + value_loss(critic, batch.inputs, targets)
+    return policy_loss(policy, batch, weights, ent_coef).add(value_loss(critic, batch.inputs, targets), alpha=vf_coef)
 
 
 class CriticAgent(PolicyAgent):
@@ -49,6 +52,7 @@ class ActorCritic(CriticAgent):
     n_steps: int = setting(check_count)
     gae_lambda: float = setting(check_fraction)
     ent_coef: float = setting(check_amount)
+    vf_coef: float = setting(check_amount)
     normalize_advantage: bool = one_of(False, True)
     _table_rate, _network_rate = 0.02, 7e-4
 
@@ -59,6 +63,7 @@ class ActorCritic(CriticAgent):
         n_steps: int = 16,
         gae_lambda: float = 0.8,
         ent_coef: float = 0.0,
+        vf_coef: float = 1.0,
         normalize_advantage: bool = False,
         n_envs: int = 1,
         compile: bool = False,
@@ -67,7 +72,7 @@ class ActorCritic(CriticAgent):
         self._go_parallel(n_envs, compile)
         super().__init__(env, **common)
         self.n_steps, self.gae_lambda, self.ent_coef = n_steps, gae_lambda, ent_coef
-        self.normalize_advantage = normalize_advantage
+        self.vf_coef, self.normalize_advantage = vf_coef, normalize_advantage
         self._optimizer = self._new_optimizer(nn.ModuleList([self._policy, self._critic.network]), actor_critic_loss)
 
     def _after_round(self, n_ended: int) -> None:
@@ -77,4 +82,4 @@ class ActorCritic(CriticAgent):
             targets = self._critic.scaled(values + advantages)
             if self.normalize_advantage and len(records) > 1:
                 advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-            self._improve(records, advantages / len(records), self.ent_coef, targets)
+            self._improve(records, advantages / len(records), self.ent_coef, targets, self.vf_coef)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from agents.deep.memory import tensor_of
 from agents.deep.networks import Adapter, Network, check_activation, check_net_arch
 from agents.environments import EnvLike
 from agents.saving import restore_array
-from agents.schedules import Schedule, VisitCount, check_schedule, curve_of, value_at
+from agents.schedules import Schedule, VisitCount, check_schedule
 from agents.settings import setting
 from gym_mdp.model.validation import check_choice
 
@@ -107,16 +107,6 @@ class TorchAgent(Agent):
 
     def _default_rate(self, body: Network | Adapter) -> Schedule:
         return self._table_rate if body.is_table else self._network_rate
-
-    def _rate(self, step: int | None = None) -> float:
-        return value_at(self._curve, self.lifetime_steps if step is None else step)
-
-    @cached_property
-    def _curve(self) -> Any:
-        return curve_of(self.learning_rate)
-
-    def _on_new_settings(self) -> None:
-        vars(self).pop("_curve", None)
 
     def _outputs(self, inputs: NDArray) -> NDArray:
         if len(inputs) > _CHUNK:

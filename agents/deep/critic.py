@@ -16,7 +16,7 @@ from gym_mdp.model.table import Flags, Floats
 
 
 def value_loss(network: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
-    return functional.mse_loss(network(inputs), targets)
+    return functional.mse_loss(network.forward(inputs), targets)
 
 
 class Critic:

@@ -73,7 +73,7 @@ class ReplayAgent(RolloutAgent, ValueAgent):
             self._tensor(records["next_inputs"]),
             self._mask(records["next_masks"]),
         )
-        self._optimizer.step(self._rate(), self._target, batch, self.double)
+        self._optimizer.step(self.step_size(), self._target, batch, self.double)
 
     def _refresh_target(self, tau: float = 1.0) -> None:
         torch._foreach_lerp_(list(self._target.parameters()), list(self._body.parameters()), tau)
@@ -83,15 +83,26 @@ class ReplayAgent(RolloutAgent, ValueAgent):
         return super()._tensors() | {"target": target, "optimizer": self._optimizer.state()}
 
 
+def _check_train_freq(name: str, freq: Any) -> int:
+    """Stable-Baselines3 also writes it as (4, "step")."""
+    match freq:
+        case (count, "step"):
+            return check_count(name, count)
+        case (_, "episode"):
+            raise ValueError(f"{name} counts steps and not episodes: write {name}=4")
+    return check_count(name, freq)
+
+
 class DQN(ReplayAgent):
     """After `learning_starts` steps, it takes `gradient_steps` each time every environment has taken `train_freq`.
 
+    `gradient_steps=-1` takes one for each step of an environment.
     The target network moves the share `tau` of the way to Q every `target_update_interval` steps.
     """
 
     learning_starts: int = setting(partial(check_count, minimum=0))
-    train_freq: int = setting(check_count)
-    gradient_steps: int = setting(check_count)
+    train_freq: int = setting(_check_train_freq)
+    gradient_steps: int = setting(partial(check_count, minimum=-1))
     tau: float = setting(check_fraction)
     _table_rate, _network_rate = Exponential(0.05, 0.002, 50_000), Exponential(2e-3, 1e-4, 50_000)
     _default_exploration = EpsilonGreedy(Linear(1.0, 0.05, 10_000))
@@ -104,7 +115,7 @@ class DQN(ReplayAgent):
         buffer_size: int = 100_000,
         batch_size: int = 64,
         learning_starts: int = 100,
-        train_freq: int | None = None,
+        train_freq: int | tuple[int, str] | None = None,
         gradient_steps: int = 1,
         target_update_interval: int = 100,
         tau: float = 1.0,
@@ -115,7 +126,7 @@ class DQN(ReplayAgent):
         self._go_parallel(n_envs, compile)
         self.buffer_size = self._capacity = check_count("buffer_size", buffer_size)
         super().__init__(env, double=double, batch_size=batch_size, interval=target_update_interval, **common)
-        self.train_freq = max(1, 4 // self.n_envs) if train_freq is None else train_freq
+        self.train_freq = _check_train_freq("train_freq", max(1, 4 // n_envs) if train_freq is None else train_freq)
         self.learning_starts, self.gradient_steps, self.tau = learning_starts, gradient_steps, tau
 
     def _default_rate(self, body: Network | Adapter) -> Schedule:
@@ -125,7 +136,7 @@ class DQN(ReplayAgent):
     def _after_round(self, n_ended: int) -> None:
         step = self.lifetime_steps
         if step >= self.learning_starts and step // self.n_envs % self.train_freq == 0:
-            for _ in range(self.gradient_steps):
+            for _ in range(self.train_freq * self.n_envs if self.gradient_steps == -1 else self.gradient_steps):
                 self._fit(self._memory.sample(self.batch_size, self.rng))
         if step % self.target_update_interval < self.n_envs:
             self._refresh_target(self.tau)

@@ -1,13 +1,15 @@
 """Learning from a log of transitions: fitted Q-iteration (Riedmiller, 2005) and behaviour cloning."""
 
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, Tuple
 from numpy.typing import NDArray
 
+from agents.deep.distributions import Gaussian
 from agents.deep.dqn import ReplayAgent
-from agents.deep.policies import Gaussian, PolicyAgent
+from agents.deep.policies import PolicyAgent
 from agents.deep.rollouts import RolloutAgent
 from agents.environments import EnvLike
 from agents.exploration import EpsilonGreedy
@@ -76,9 +78,8 @@ class OfflineAgent(RolloutAgent):
             raise ValueError(f"the action {actions[unknown][0]:g} is outside {space}")
         indices = actions.astype(np.int64) - space.start
         if masks is not None and not (allowed := masks[np.arange(len(masks)), indices]).all():
-            raise ValueError(
-                f"step {allowed.argmin()} takes action {actions[allowed.argmin()]}, which is not available"
-            )
+            where = f" in row {allowed.argmin()} of the log" if len(actions) > 1 else ""
+            raise ValueError(f"the action {actions[allowed.argmin()]}{where} is not available")
         return indices
 
     @property
@@ -104,6 +105,8 @@ def _batch_of(space: Any, field: str, column: NDArray) -> Any:
         return as_batch(space, list(rows))[0]
     except ValueError:
         hint = ", an index and not a label" if isinstance(space, Discrete) else ""
+        if not hint and isinstance(column[0], str):
+            hint = ", but is text: a CSV file holds no arrays, so pass the DataFrame itself"
         raise ValueError(f"each {field} in the log must belong to {space}{hint}; the first is {column[0]!r}") from None
 
 
@@ -187,6 +190,11 @@ class BehaviorCloning(OfflineAgent, PolicyAgent):
     def __init__(self, env: EnvLike, demonstrations: Any = None, *, batch_size: int = 128, **common: Any) -> None:
         super().__init__(env, **common)
         self.batch_size = batch_size
+        if isinstance(demonstrations, np.ndarray | tuple):
+            raise ValueError(
+                "demonstrations is a log or an expert, and a log is a DataFrame or a CSV file: write "
+                "pd.DataFrame({'state': list(states), 'action': list(actions)}), or lambda state: policy[state]"
+            )
         is_expert = callable(getattr(demonstrations, "predict", demonstrations))
         self._expert: Any = demonstrations if is_expert else None
         if demonstrations is not None and not is_expert:
@@ -198,15 +206,17 @@ class BehaviorCloning(OfflineAgent, PolicyAgent):
         self._improve(self._memory.sample(size, self.rng), np.full(size, 1 / size))
 
     def _behave(self, inputs: NDArray, masks: Flags | None, rng: Any = None) -> tuple[Any, Any]:
-        expert, observation = self._expert, self._streams[0].observation
-        action = (
-            expert.predict(observation, deterministic=True)[0] if hasattr(expert, "predict") else expert(observation)
-        )
+        action = _advice(self._expert, self._streams[0].observation, None if masks is None else masks[0])
         actions = np.reshape(action, (1, *self.action_space.shape))
+        if masks is not None and self._masks.are_the_models:  # clone what the environment makes of the action
+            available = np.flatnonzero(masks[0])
+            actions = available[[abs(available - self._kept(actions, None)).argmin()]]
         return self._kept(actions, masks), actions.tolist() if self._is_discrete else actions
 
     def _kept(self, actions: NDArray, masks: Flags | None) -> NDArray:
         if isinstance(self._policy, Gaussian):
+            if not np.isfinite(actions).all():
+                raise ValueError(f"a demonstrated action must be finite, not {actions[~np.isfinite(actions)][0]}")
             return (actions.reshape(len(actions), -1) - self._policy.middle) / self._policy.unit
         return super()._kept(actions, masks)
 
@@ -218,3 +228,13 @@ class BehaviorCloning(OfflineAgent, PolicyAgent):
     def _restore_knowledge(self, knowledge: dict[str, Any]) -> None:
         super()._restore_knowledge(knowledge)
         self._is_given &= self._expert is None
+
+
+def _advice(expert: Any, observation: Any, mask: Flags | None) -> Any:
+    """The action of an agent, which is told the mask if it takes one, or of a function."""
+    if not hasattr(expert, "predict"):
+        return expert(observation)
+    options = (
+        {"action_masks": mask} if mask is not None and "action_masks" in signature(expert.predict).parameters else {}
+    )
+    return expert.predict(observation, deterministic=True, **options)[0]

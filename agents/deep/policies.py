@@ -1,6 +1,6 @@
-"""Policies as distributions around a network's outputs, and the agents that act by one."""
+"""Agents that act by a softmax or Gaussian policy, and improve it along weighted scores."""
 
-import math
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,85 +9,19 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from agents.deep.memory import Batch
-from agents.deep.optimizer import Adam, Loss, checked
+from agents.deep.distributions import IMPOSSIBLE, Gaussian, Policy, Softmax, policy_loss
+from agents.deep.networks import Adapter
+from agents.deep.optimizer import Adam, Loss
 from agents.deep.rollouts import RolloutAgent
 from agents.environments import EnvLike
-from agents.masks import best_allowed
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import as_numbers, check_finite
 
 
-class Softmax(nn.Module):
-    """The outputs are logits. An unavailable action has probability 0."""
-
-    def __init__(self, body: nn.Module, space: Discrete) -> None:
-        super().__init__()
-        self.body, self.first = body, int(space.start)
-
-    def log_probabilities(self, outputs: Tensor, batch: Batch, with_entropy: bool = False) -> tuple[Tensor, Any]:
-        """Of the actions taken, and the mean entropy if it is wanted."""
-        logs = (outputs if batch.masks is None else outputs.where(batch.masks, -1e30)).log_softmax(1)
-        taken = logs.gather(1, batch.actions[:, None])[:, 0]
-        return taken, (logs.exp() * logs).sum() / -len(logs) if with_entropy else None
-
-    def sample(self, outputs: NDArray, masks: Flags | None, rng: np.random.Generator) -> NDArray:
-        return best_allowed(outputs + rng.gumbel(size=outputs.shape), masks)
-
-    def mode(self, outputs: NDArray, masks: Flags | None) -> NDArray:
-        return best_allowed(outputs, masks)
-
-    def actions(self, samples: NDArray) -> NDArray:
-        return samples + self.first
-
-
-class Gaussian(nn.Module):
-    """The outputs are means, and each dimension learns one standard deviation for all states.
-
-    A draw is measured from the middle of the `Box`, in units of its half-width where that is below 1. The
-    environment gets it clipped, but the score is that of the draw itself, so the gradient stays unbiased.
-    """
-
-    def __init__(self, body: Any, space: Box, log_std_init: float) -> None:
-        super().__init__()
-        self.body, self.space = body, space
-        self.log_std = nn.Parameter(torch.full((space.low.size,), log_std_init, dtype=body.dtype))
-        low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-        bounded = np.isfinite(low) & np.isfinite(high)
-        self.middle = np.clip(np.where(bounded, low, 0) / 2 + np.where(bounded, high, 0) / 2, low, high)
-        self.unit = np.where(high > low, np.minimum(1.0, high / 2 - low / 2), 1.0)
-
-    def log_probabilities(self, outputs: Tensor, batch: Batch, with_entropy: bool = False) -> tuple[Tensor, Any]:
-        """Both leave out their constants."""
-        spread = self.log_std.sum()
-        return -0.5 * ((batch.actions - outputs) / self.log_std.exp()).square().sum(1) - spread, spread
-
-    def sample(self, outputs: NDArray, masks: None, rng: np.random.Generator) -> NDArray:
-        log_std = self.log_std.numpy(force=True)
-        checked(math.exp(min(log_std.max(), 99)), "policy's standard deviation")
-        return outputs + np.exp(log_std) * rng.standard_normal(outputs.shape)
-
-    def mode(self, outputs: NDArray, masks: None) -> NDArray:
-        return outputs
-
-    def actions(self, samples: NDArray) -> NDArray:
-        space = self.space
-        wanted = (self.middle + self.unit * samples).reshape(-1, *space.shape)
-        return np.minimum(np.maximum(wanted, space.low), space.high).astype(space.dtype)
-
-
-Policy = Softmax | Gaussian
-
-
-def policy_loss(policy: Policy, batch: Batch, weights: Tensor, ent_coef: float) -> Tensor:
-    """-Σ weight · log π(a|s), less `ent_coef` times the mean entropy."""
-    taken, entropy = policy.log_probabilities(policy.body(batch.inputs), batch, with_entropy=ent_coef > 0)
-    gain = taken @ weights
-    return -gain.add(entropy, alpha=ent_coef) if ent_coef > 0 else -gain
-
-
 class PolicyAgent(RolloutAgent):
     """`initial_policy` is another such agent, perhaps a clone, whose network is copied to start from."""
+
+    _is_lent = False  # whether a caller may hold a view of the logits
 
     def __init__(
         self, env: EnvLike, *, initial_policy: "PolicyAgent | None" = None, log_std_init: float = 0.0, **common: Any
@@ -107,20 +41,31 @@ class PolicyAgent(RolloutAgent):
 
     @property
     def logits(self) -> Floats:
-        """(S, A), for a table. On the CPU it is a view, so assigning to its entries changes the agent."""
-        return self._table().numpy(force=True)
+        """(S, A), for a table. On the CPU, assigning to its entries changes the agent, until that next learns.
+
+        Learning never changes an array that was read earlier, and nor does assigning new logits.
+        """
+        table, self._is_lent = self._table(), True
+        return table.numpy(force=True)
 
     @logits.setter
     def logits(self, logits: Any) -> None:
-        table, logits = self._table(), as_numbers("logits", logits)
-        if logits.shape != table.shape or not np.isfinite(logits).all():
-            raise ValueError(f"logits must be finite and have shape {tuple(table.shape)}, not {logits!r:.80}")
-        table.detach().copy_(self._tensor(logits))
+        table = self._table()
+        logits = as_numbers("logits", logits.numpy(force=True) if isinstance(logits, Tensor) else logits)
+        if logits.shape != table.shape:
+            raise ValueError(f"logits must have shape {tuple(table.shape)}, not {logits.shape}")
+        if not (logits < np.inf).all():
+            raise ValueError("logits must be finite or -inf, but some are NaN or +inf")
+        table.data = self._tensor(np.maximum(logits, IMPOSSIBLE), float).contiguous()
 
     def _table(self) -> Any:
-        if not (self._body.is_table and self._is_discrete):
+        if not self._has_logits:
             raise AttributeError("only a table has logits: that takes net_arch=[], and Discrete states and actions")
         return self._body.embedding
+
+    @property
+    def _has_logits(self) -> bool:
+        return self._body.is_table and self._is_discrete
 
     @property
     def _is_discrete(self) -> bool:
@@ -142,9 +87,14 @@ class PolicyAgent(RolloutAgent):
     def _shaped_like(self, other: Any, common: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(other, PolicyAgent):
             raise ValueError(f"initial_policy must be a BehaviorCloning or policy-gradient agent, not {other!r:.80}")
-        if common.keys() & {"network", "net_arch", "policy_kwargs"} or other.network is not other._body:
+        given = {name for name, value in (common | (common.get("policy_kwargs") or {})).items() if value is not None}
+        if "network" in given:
             return common
-        return {"net_arch": other._widths["pi"], "activation_fn": other._activation_name} | common
+        if isinstance(other._body, Adapter):
+            self._arguments["network"] = copy.deepcopy(other.network)
+            return common | {"network": self._arguments["network"]}
+        shape = {"net_arch": other._widths["pi"], "activation_fn": other._activation_name}
+        return common | {name: value for name, value in shape.items() if name not in given}
 
     def _start_from(self, other: "PolicyAgent") -> None:
         self._check_spaces(other.observation_space, other.action_space)
@@ -152,11 +102,16 @@ class PolicyAgent(RolloutAgent):
             self._body.load_state_dict(other._body.state_dict())
         except RuntimeError:
             raise ValueError("initial_policy has another network: give this agent one of the same shape") from None
+        if self.network is self._body and self._widths["pi"] and self._activation_name != other._activation_name:
+            raise ValueError(f"initial_policy's weights are for activation_fn={other._activation_name!r}: use that one")
         del self._arguments["initial_policy"]
 
     def _improve(self, records: NDArray, weights: Floats, ent_coef: float = 0.0, *more: Any) -> None:
         """One step along Σ weight · ∇log π(a|s). `more` is for a loss with further terms."""
-        self._optimizer.step(self._rate(), self._batch(records), self._tensor(weights, self._float), ent_coef, *more)
+        if self._is_lent:  # leave the caller's view behind
+            self._table().data, self._is_lent = self._table().detach().clone(), False
+        batch = self._batch(records), self._tensor(weights, self._float)
+        self._optimizer.step(self.step_size(), *batch, ent_coef, *more)
 
     def _behave(self, inputs: NDArray, masks: Flags | None, rng: np.random.Generator | None = None) -> tuple[Any, Any]:
         policy: Any = self._policy

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from agents.deep.agent import one_of
 from agents.deep.critic import Critic, sums_ahead
+from agents.deep.distributions import policy_loss
 from agents.deep.episodic import EpisodicAgent
 from agents.deep.memory import Memory
 from agents.deep.optimizer import gradients_of
-from agents.deep.policies import policy_loss
 from agents.deep.rollouts import copy_of, rounds
 from agents.environments import EnvLike, NoEnv
 from agents.spaces import MAX_TABLE_SIZE
@@ -75,8 +75,7 @@ class Reinforce(EpisodicAgent):
                 records = self._play(envs, min(chunk, n - first) * per_batch)
                 weights = self._step_weights(records, per_batch, critic)
                 samples.append(self._scores(records, weights, _episodes(records) // per_batch))
-        is_table = self._body.is_table and self._is_discrete
-        return np.concatenate(samples).reshape(n, *self.logits.shape if is_table else (size,))
+        return np.concatenate(samples).reshape(n, *self._table().shape if self._has_logits else (size,))
 
     def _learn_from(self, records: NDArray) -> None:
         weights = self._step_weights(records, int(records["ends"].sum()), self._critic)
@@ -112,11 +111,11 @@ class Reinforce(EpisodicAgent):
     @torch.enable_grad()
     def _scores(self, records: NDArray, weights: Floats, groups: Integers) -> Floats:
         """Σ weight · ∇log π over each group of consecutive steps, as flat rows."""
-        if self._body.is_table and self._is_discrete:  # a step's gradient is that of its own row of logits
+        if self._has_logits:  # a step's gradient is that of its own row of logits
             batch = self._batch(records)
             outputs = self._body(batch.inputs)
-            gain = self._policy.log_probabilities(outputs, batch)[0] @ self._tensor(weights)
-            sums = np.zeros((groups[-1] + 1, *self.logits.shape))
+            gain = self._policy.surprisals(outputs, batch)[0] @ self._tensor(-weights)
+            sums = np.zeros((groups[-1] + 1, *self._table().shape))
             np.add.at(sums, (groups, records["inputs"]), gradients_of(gain, [outputs])[0].numpy(force=True))
             return sums.reshape(len(sums), -1)
         cuts, rows = np.flatnonzero(np.diff(groups)) + 1, []

@@ -17,7 +17,7 @@ from agents.deep.optimizer import checked, gradients_of
 from agents.deep.values import ValueAgent
 from agents.environments import EnvLike
 from agents.exploration import EpsilonGreedy
-from agents.schedules import Linear, Schedule
+from agents.schedules import Linear, Schedule, curve_of, value_at
 from agents.settings import setting
 from agents.spaces import as_batch
 from gym_mdp.model.table import Flags
@@ -103,7 +103,8 @@ class SemiGradientAgent(ValueAgent):
             outputs = self._body(torch.from_numpy(inputs).to(self.device))
             gradients = gradients_of(outputs[0, action], self._weights)
         values = outputs.numpy(force=True)[0]
-        error, rate = checked(target - float(values[action]), "TD error"), self._rate(step)
+        error = checked(target - float(values[action]), "TD error")
+        rate = value_at(curve_of(self.learning_rate), step)  # `lifetime_steps` lags within a stretch
         if not self.lam:
             torch._foreach_add_(self._weights, gradients, alpha=rate * error)
             return error

@@ -117,7 +117,6 @@ class ValueAgent(TorchAgent):
         return probabilities
 
     def _on_new_settings(self) -> None:
-        super()._on_new_settings()
         vars(self).pop("_explorer", None)
         exploration = vars(self).get("exploration")
         if exploration and (isinstance(exploration, UCB) or isinstance(amount_of(exploration), VisitCount)):

@@ -161,3 +161,29 @@ def test_logits_belong_to_a_table_and_are_checked():
         agent.logits = np.zeros((4, 9))
     with pytest.raises(AttributeError, match=r"net_arch=\[\]"):
         Reinforce("GridWorld-v0", net_arch=[8]).logits = np.zeros((9, 4))
+
+
+def test_logits_that_were_read_stay_as_they_were():
+    agent = Reinforce(MODEL, seed=0)
+    first = agent.logits
+    agent.logits = LOGITS
+    second = agent.logits
+    agent.learn(50)
+    assert_array_equal(first, 0)
+    assert_array_equal(second, LOGITS)
+    assert (agent.logits != LOGITS).any()
+
+
+def test_logits_may_be_a_tensor_or_the_log_of_a_policy_with_zeros():
+    agent = ActorCritic("GridWorld-v0", ent_coef=0.1, seed=0)
+    agent.logits = torch.tensor([[0.5, 0.5, 0, 0]] * 9, requires_grad=True).log()
+    assert_array_equal(agent.action_probabilities(0), [0.5, 0.5, 0, 0])
+    assert_array_equal(agent.learn(100).action_probabilities(np.arange(9))[:, 2:], 0)
+    with pytest.raises(ValueError, match="NaN"):
+        agent.logits = np.full((9, 4), np.nan)
+
+
+def test_vf_coef_weighs_the_critics_loss():
+    frozen, fitted = (ActorCritic(MODEL, vf_coef=weight, seed=0).learn(100) for weight in (0.0, 0.5))
+    assert_array_equal(frozen.state_values(np.arange(4)), 0)
+    assert (fitted.state_values(np.arange(3)) > 0).all()  # the last state is terminal

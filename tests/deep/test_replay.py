@@ -147,3 +147,75 @@ def test_a_log_may_not_take_an_unavailable_action_or_be_counted_in_episodes():
         BehaviorCloning(mdp, {"state": [state], "action": [action]})
     with pytest.raises(ValueError, match="not episodes"):
         BehaviorCloning("GridWorld-v0", {"state": [0], "action": [1]}).learn(total_episodes=1)
+
+
+def test_a_clone_lends_whatever_is_not_given_of_its_shape():
+    clone = BehaviorCloning("Pendulum-v1", lambda state: state[1], net_arch=[8], activation_fn="ReLU", seed=0).learn(20)
+    for settings in {"net_arch": [8]}, {"policy_kwargs": {"log_std_init": -1}}, {"policy_kwargs": {"net_arch": [8]}}:
+        agent = ActorCritic("Pendulum-v1", initial_policy=clone, **settings)
+        assert_array_equal(*(each.predict(np.eye(3), deterministic=True)[0] for each in (agent, clone)))
+    with pytest.raises(ValueError, match="activation_fn='ReLU'"):
+        ActorCritic("Pendulum-v1", initial_policy=clone, activation_fn="Tanh")
+
+
+def test_a_clones_own_network_is_copied(tmp_path):
+    clone = BehaviorCloning("GridWorld-v0", gym_mdp.solve(GRID), network=nn.Linear(9, 4), seed=0).learn(20)
+    before = clone.action_probabilities(0)
+    agent = ActorCritic("GridWorld-v0", initial_policy=clone, seed=0)
+    assert_array_equal(agent.action_probabilities(0), before)
+    agent.learn(50).save(tmp_path / "agent")
+    loaded = ActorCritic.load(tmp_path / "agent", network=nn.Linear(9, 4))
+    assert_array_equal(loaded.action_probabilities(0), agent.action_probabilities(0))
+    assert_array_equal(clone.action_probabilities(0), before)
+
+
+class Alternating(gym.Env):
+    """Its one available action changes at each step, and nothing in the observation shows it."""
+
+    observation_space, action_space, turn = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2), 0
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def action_masks(self):
+        return np.arange(2) == self.turn
+
+    def step(self, action):
+        reward, self.turn = float(action == self.turn), 1 - self.turn
+        return np.zeros(1, np.float32), reward, self.turn == 0, False, {}
+
+
+def test_an_expert_is_told_the_masks():
+    clone = BehaviorCloning(Alternating(), DQN(Alternating())).learn(4)
+    assert_array_equal(clone.history.returns, [2, 2])
+    with pytest.raises(ValueError, match="action 0 is not available"):
+        BehaviorCloning(Alternating(), lambda state: 0).learn(4)
+
+
+def test_an_expert_without_masks_is_cloned_as_the_environment_hears_it():
+    rewards = [[0.0, -np.inf, 1.0, 2.0]]
+    bandit = TabularMDP.from_arrays(np.ones((1, 4, 1)), rewards, gamma=0.5)
+    assert BehaviorCloning(bandit, lambda state: 1).learn(100).action_probabilities(0)[0] > 0.8
+    with pytest.raises(ValueError, match="action 4 is outside"):
+        BehaviorCloning(bandit, lambda state: 4).learn(1)
+
+
+def test_a_continuous_demonstration_must_be_finite():
+    with pytest.raises(ValueError, match="action must be finite"):
+        BehaviorCloning("Pendulum-v1", lambda state: np.nan).learn(1)
+
+
+def test_dqn_reads_sb3s_ways_to_say_how_often_it_trains():
+    common = {"learning_starts": 0, "n_envs": 2, "seed": 0}
+    ours = DQN("GridWorld-v0", train_freq=3, gradient_steps=6, **common).learn(30)
+    theirs = DQN("GridWorld-v0", train_freq=(3, "step"), gradient_steps=-1, **common).learn(30)
+    assert ours.q_values.any()
+    assert_array_equal(ours.q_values, theirs.q_values)
+    with pytest.raises(ValueError, match="steps and not episodes"):
+        DQN("GridWorld-v0", train_freq=(1, "episode"))
+
+
+def test_arrays_that_a_csv_file_turned_into_text_are_named(tmp_path):
+    pd.DataFrame({"state": list(np.eye(4)), "action": 0}).to_csv(tmp_path / "log.csv")
+    with pytest.raises(ValueError, match="pass the DataFrame itself"):
+        BehaviorCloning("CartPole-v1", tmp_path / "log.csv")
