@@ -12,14 +12,19 @@ from agents import Reinforce
 HORIZON = 30
 
 
-def main(quick: bool = False):
-    n = 500 if quick else 2_000
+def problem():
+    """A random model, and the logits of a random policy."""
     rng = np.random.default_rng(0)
     transitions, rewards = rng.dirichlet(np.ones(6), (6, 2)), rng.uniform(0, 2, (6, 2))
     mdp = gym_mdp.TabularMDP.from_arrays(
         transitions, rewards, gamma=0.9, terminal_states=[5], max_episode_steps=HORIZON
     )
-    logits = rng.normal(size=(6, 2))
+    return mdp, rng.normal(size=(6, 2))
+
+
+def main(quick: bool = False):
+    n = 500 if quick else 2_000
+    mdp, logits = problem()
     exact = gym_mdp.policy_gradient(mdp, logits, horizon=HORIZON)
 
     rows = []

@@ -1,12 +1,17 @@
 """The agents really learn, and the examples make their points. `benchmarks/deep_learning.py` has the long runs."""
 
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from numpy.testing import assert_allclose
 from scipy.linalg import solve_discrete_are
+from scipy.special import softmax
 
 import agents
+import gym_mdp
 from benchmarks.deep_learning import exact_value, mean_return, share_of_optimum
 from examples import cloning, gradient_estimators, pendulum, short_corridor
 
@@ -60,13 +65,44 @@ def test_a_gaussian_policy_finds_the_gain_of_a_linear_quadratic_problem(kind):
     assert (left - right) / 2 == pytest.approx(gamma * cost_to_go / (1 + gamma * cost_to_go), rel=0.1)
 
 
+def exact_variance(mdp, logits, horizon, reward_to_go, values):
+    """Of one episode's estimate Y with the baseline `values`, summed over the logits.
+
+    With S the score so far and G the return so far, a step maps (1, S, G, Y) linearly, and so too their second moments.
+    """
+    policy = softmax(logits, axis=1)
+    moments = np.zeros((mdp.n_states + 1, logits.size, 4, 4))  # by state; the last holds the episodes that have ended
+    moments[:-1, :, 0, 0] = mdp.initial[:, None]
+    for discount in mdp.gamma ** np.arange(horizon):
+        before, moments = moments, np.zeros_like(moments)
+        moments[-1] = before[-1]
+        for state, action in np.argwhere(mdp.action_mask):
+            score = np.outer(np.eye(mdp.n_states)[state], np.eye(mdp.n_actions)[action] - policy[state]).ravel()
+            for chance, next_state, reward, terminated in mdp.outcomes(state, action):
+                step = np.tile(np.eye(4), (logits.size, 1, 1))
+                step[:, 1, 0], step[:, 2, 0], step[:, 3, 1] = score, discount * reward, discount * reward
+                step[:, 3, 0], step[:, 3, 2] = score * discount * (reward - values[state]), score * (not reward_to_go)
+                moments[-1 if terminated else next_state] += (
+                    policy[state, action] * chance * step @ before[state] @ step.mT
+                )
+    total = moments.sum(axis=0)
+    assert_allclose(total[:, 3, 0], gym_mdp.policy_gradient(mdp, logits, horizon=horizon).ravel(), atol=1e-12)
+    return (total[:, 3, 3] - total[:, 3, 0] ** 2).sum()
+
+
 def test_the_estimators_example_shows_no_bias_and_less_variance():
     table = gradient_estimators.main(quick=True)
     assert (table.bias < 3 * table.standard_error).all()
     variance = table.set_index(["reward_to_go", "baseline"]).variance
     assert variance[True, "none"] < variance[False, "none"] / 2
-    for reward_to_go in False, True:
-        assert (variance[reward_to_go].drop("none") < 0.7 * variance[reward_to_go, "none"]).all()
+    assert (variance[True].drop("none") < variance[True, "none"] / 2).all()
+    assert (variance[False][["mean", "optimal"]] < variance[False, "none"] / 2).all()
+
+    mdp, logits = gradient_estimators.problem()
+    baselines = {"none": np.zeros(mdp.n_states), "value": gym_mdp.evaluate(mdp, softmax(logits, axis=1)).values}
+    for reward_to_go, (name, values) in itertools.product([False, True], baselines.items()):
+        exact = exact_variance(mdp, logits, gradient_estimators.HORIZON, reward_to_go, values) / 8
+        assert variance[reward_to_go, name] == pytest.approx(exact, rel=0.25)  # the error of 500 heavy-tailed draws
 
 
 def test_reinforce_finds_the_best_probability_in_the_short_corridor():
