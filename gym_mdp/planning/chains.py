@@ -32,6 +32,11 @@ class ChainSolver:
     def __init__(self) -> None:
         self.methods = [relax, _eliminate, krylov, _factorise]
 
+    @property
+    def laboured(self) -> bool:
+        """Whether the last chain needed one of the costly methods."""
+        return self.methods[0] in (krylov, _factorise)
+
     def solve(self, chain: Problem, values: Floats, target: float) -> Floats:
         if chain.n_states <= FEW_STATES:
             return eliminate(chain, chain.pair_starts[:-1])  # type: ignore[return-value]
