@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 def single_env(vector: VecEnv) -> gym.Env:
     if vector.num_envs != 1:
-        raise ValueError(f"an agent takes a VecEnv of one environment, not {vector.num_envs}: make it with n_envs=1")
+        raise ValueError(
+            f"an agent takes a VecEnv of one environment, not {vector.num_envs}: make it with n_envs=1. "
+            f"DQN and ActorCritic make their own copies, as in ActorCritic(env_id, n_envs={vector.num_envs})"
+        )
     return vector.envs[0] if type(vector) is DummyVecEnv else FromVecEnv(vector)
 
 
