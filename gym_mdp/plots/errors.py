@@ -58,21 +58,15 @@ def _run(source: Any, methods: str | Sequence[str] | None, max_iterations: int) 
         methods = subject.method if getattr(subject, "method", None) in _METHODS else _METHODS
     temperature = getattr(subject, "temperature", 0.0)
     optimum = _optimum(mdp, subject)
-    close_enough = max(1e-6, 1e-12 * np.abs(optimum).max())
 
     def errors_of(method: str) -> list[float]:
         errors: list[float] = []
-        options: dict[str, Any] = {"temperature": temperature, "max_iterations": max_iterations}
 
         def watch(iterate: Solution) -> None:
             errors.append(np.abs(iterate.values - optimum).max())
-            options.update(initial_values=iterate.values, max_iterations=max_iterations - len(errors))
 
         with suppress(ConvergenceError):  # a slow method's curve just ends
-            solve(mdp, method, callback=watch, **options)
-            # `solve` stops value iteration once it can tell where the iterates are heading, long before they arrive.
-            while method == "value_iteration" and 0 < len(errors) < max_iterations and errors[-1] > close_enough:
-                solve(mdp, method, callback=watch, **options)
+            solve(mdp, method, callback=watch, temperature=temperature, max_iterations=max_iterations)
         return errors
 
     return {

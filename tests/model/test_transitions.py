@@ -130,3 +130,9 @@ def test_an_ending_needs_no_next_state(state):
     mdp = TabularMDP.from_transitions(log.assign(terminated=[False, True]), gamma=0.9)
     assert (list(mdp.state_labels), mdp.outcomes(0, 0)) == ([state], [(0.5, 0, 1, False), (0.5, 0, 3, True)])
     assert log["next_state"].isna().any()
+
+
+def test_a_log_may_be_a_list_of_tuples():
+    mdp = TabularMDP.from_transitions([("a", "go", 2.0, "b", False), ("b", "go", 1.0, "b", True)], gamma=0.5)
+    assert mdp.outcomes("a", "go") == [(1, mdp.state_index("b"), 2, False)]
+    assert mdp.outcomes("b", "go")[0].terminated

@@ -61,13 +61,24 @@ def from_transitions(
     return assemble(draft, len(states), len(actions), terminal_states=terminal | ends, **options)
 
 
+def _as_frame(log: pd.DataFrame | dict | list) -> pd.DataFrame:
+    """A plain tuple has the fields in their usual order, and then perhaps `terminated`."""
+    if isinstance(log, dict):  # a row of a 2-D array is one observation
+        return pd.DataFrame(
+            {name: list(cells) if getattr(cells, "ndim", 1) > 1 else cells for name, cells in log.items()}
+        )
+    if isinstance(log, list) and log and type(log[0]) is tuple:
+        return pd.DataFrame(log).rename(columns=dict(enumerate([*FIELDS, "terminated"])))
+    return pd.DataFrame(log)
+
+
 def _read(log: Any, fields: Sequence[str]) -> Sheet:
     required = [field for field in fields if field != "reward"]
     optional = ["terminated"] * ("next_state" in fields) + ["reward", "cost"] * ("reward" in fields)
     if isinstance(log, str | os.PathLike):
         sheet = read_csv(log, required, optional)
     elif isinstance(log, pd.DataFrame | dict | list):
-        sheet = read_frame(pd.DataFrame(log), required, optional)
+        sheet = read_frame(_as_frame(log), required, optional)
     else:
         raise ValueError(f"a log is a DataFrame or the path of a CSV file, not {type(log).__name__}")
     if "reward" in fields:
