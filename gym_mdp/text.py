@@ -1,7 +1,8 @@
 """Users' text, read from files and written where it could otherwise act as code or markup."""
 
 import re
-from itertools import chain
+from functools import partial
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,13 +47,17 @@ def write_cells(frame: "pd.DataFrame", path: PathLike) -> None:
         frame.to_csv(temporary, index=False, lineterminator="\r\n", encoding="ascii" if plain else "utf-8-sig")
 
 
-def read_text(path: PathLike, max_bytes: int) -> str:
-    """A file in UTF-8, in Windows-1252, or with a byte-order mark."""
+def read_text(path: PathLike, max_bytes: int, count: int = -1) -> tuple[str, str]:
+    """A file's text, or `count` characters, and its encoding: UTF-8, Windows-1252, or that of a byte-order mark."""
     from bs4.dammit import UnicodeDammit
 
     if (size := Path(path).stat().st_size) > max_bytes:
         raise ValueError(f"the file has {size:,} bytes, and the limit is {max_bytes:,}")
-    text = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    with Path(path).open("rb") as file:  # blocks of ASCII say nothing, and a large file need not be held
+        telling = b"".join(filterfalse(bytes.isascii, iter(partial(file.read, 2**18), b""))) + b"  "  # never empty
+    encoding = str(UnicodeDammit(telling, user_encodings=["utf-8", "windows-1252"]).original_encoding)
+    with Path(path).open(encoding=encoding, errors="replace", newline="") as decoded:
+        text = decoded.read(count).removeprefix("\ufeff")
+    if "\0" in text:
         raise ValueError("this is not a text file; from a spreadsheet, save it as CSV UTF-8")
-    return text
+    return text, encoding

@@ -37,7 +37,8 @@ def read_map(layout: Any) -> Cells:
     """From a path, a text, its lines, or rows of cells."""
     if isinstance(layout, os.PathLike) or (isinstance(layout, str) and _names_file(layout)):
         try:
-            return _parse(_split(read_text(layout, MAX_BYTES).splitlines()))
+            text, _ = read_text(layout, MAX_BYTES)
+            return _parse(_split(text.splitlines()))
         except ValueError as error:
             raise ValueError(f"{layout}: {error}") from None
     if isinstance(layout, np.ndarray):

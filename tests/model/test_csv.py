@@ -299,11 +299,9 @@ def test_a_number_is_not_taken_for_the_index_of_another_state(read):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
-@pytest.mark.parametrize("block", [128, 130])
-def test_the_first_accent_may_come_late(read, monkeypatch, encoding, block):
-    monkeypatch.setattr(delimited, "_HEAD_BYTES", block)
-    for label in "a" + "é" * 60, "aa" + "é" * 60:
-        text = "\n".join([HEADER, *(f"s{k},go,s0,1,0" for k in range(30)), f"{label},go,s0,1,0"])
+def test_the_first_accent_may_come_late(read, encoding):
+    for label in "a" + "é" * 140_000, "aa" + "é" * 140_000:  # one of the two has a character across any boundary
+        text = "\n".join([HEADER, *(f"s{k},go,s0,1,0" for k in range(30_000)), f"{label},go,s0,1,0"])
         assert read(text.encode(encoding)).state_labels[-1] == label
 
 

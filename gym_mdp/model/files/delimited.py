@@ -1,10 +1,10 @@
 """Reads a CSV file's known columns with pandas: first as plain numbers, and again as text where that fails."""
 
-import io
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,15 +25,14 @@ _ZERO = ord("0")
 
 
 def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -> Sheet:
-    data = read_text(path, MAX_BYTES).encode()
-    head = data[:_HEAD_BYTES].decode(errors="ignore")
+    head, encoding = read_text(path, MAX_BYTES, _HEAD_BYTES)
     header = find_header(head, required)
     positions = {field: header.positions[field] for field in (*required, *optional) if field in header.positions}
     samples = {field: [row[k] for row in header.sample if k < len(row)] for field, k in positions.items()}
     numbers = list(chain(*(samples.get(field, ()) for field in NUMBERS)))
     usual_mark = "," if header.separator == ";" else "."
     padded, newline = f"{header.separator} " in head, None if "\n" in head else "\r"
-    read = partial(_read_columns, data, header, skipinitialspace=padded, lineterminator=newline)
+    read = partial(_read_columns, path, header, encoding=encoding, skipinitialspace=padded, lineterminator=newline)
 
     as_text: dict[str, Any] = dict.fromkeys(positions, object)
     as_text |= {field: _SHORT for field in LABELS if "".join(samples.get(field, ())).isdigit()}
@@ -59,14 +58,14 @@ def read_csv(path: PathLike, required: Sequence[str], optional: Sequence[str]) -
     return sheet
 
 
-def _read_columns(data: bytes, header: Header, types: dict[str, Any], **options: Any) -> dict[str, NDArray]:
+def _read_columns(path: PathLike, header: Header, types: dict[str, Any], **options: Any) -> dict[str, NDArray]:
     width = max(map(len, [header.names, *header.sample]))
     named = max(k for k, name in enumerate(header.names) if name.strip()) + 1
     wanted = {header.positions[field]: kind for field, kind in types.items()}
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         try:
             frame = pd.read_csv(
-                io.BytesIO(data),
+                Path(path).resolve(),  # never a URL
                 sep=header.separator,
                 skiprows=header.line,
                 names=range(width),
@@ -75,10 +74,13 @@ def _read_columns(data: bytes, header: Header, types: dict[str, Any], **options:
                 keep_default_na=False,
                 na_values={k: [""] for k, kind in wanted.items() if kind is float},
                 skip_blank_lines=False,
+                compression=None,
                 **options,
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             raise ValueError(f"the rows do not fit the header: {str(error).rpartition('error: ')[2].strip()}") from None
+        except UnicodeError:
+            raise ValueError("the file mixes encodings; from a spreadsheet, save it as CSV UTF-8") from None
     for k in range(named, width):  # notes beside the table do no harm, but a number there has slipped out of it
         firsts = np.strings.lstrip(np.asarray(frame[k], _SHORT), b" +-.").astype("S1")
         if (slipped := np.strings.isdigit(firsts)).any():
