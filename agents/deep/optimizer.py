@@ -118,5 +118,6 @@ class _Objective(nn.Module):
 
 @cache
 def _compiled() -> Callable[[_Objective, tuple], Tensor]:
+    """A small network's time goes into calls, so the graph makes them from C++."""
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of torch's own imports
-        return torch.compile(_Objective.gradient, dynamic=False)
+        return torch.compile(_Objective.gradient, dynamic=False, options={"cpp_wrapper": True, "size_asserts": False})

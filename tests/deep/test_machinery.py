@@ -78,7 +78,7 @@ def test_compiling_learns_the_same(kind, monkeypatch):
     """The backend is torch's tracer alone, since building kernels takes half a minute. The benchmark builds them."""
     graphs, compile = [], torch.compile
 
-    def backend(graph, inputs):
+    def backend(graph, inputs, options):
         graphs.append(graph)
         return graph
 
