@@ -27,6 +27,8 @@ from gym_mdp.envs.inspection import discount_of
 from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import check_count, check_fraction
 
+_SET_ELSEWHERE = {"env", "_arguments", "_base_attributes", "_logger", "_keeps_logger"}
+
 
 class DivergenceError(FloatingPointError):
     """An agent's estimates have left the range of numbers."""
@@ -76,13 +78,7 @@ class Agent(SB3Habits):
         self.action_mask: Flags | None = None  # of the newest observation, where the environment has masks
         self._earlier_steps = self._earlier_episodes = 0  # from before `num_timesteps` last restarted
         self._attach(env)
-        self._base_attributes = set(vars(self)) - before | {
-            "env",
-            "_arguments",
-            "_base_attributes",
-            "_logger",
-            "_keeps_logger",
-        }
+        self._base_attributes = set(vars(self)) - before | _SET_ELSEWHERE
 
     # What a subclass in plain Python defines
 
