@@ -49,7 +49,7 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
             if not evaluated and may_sweep and end_states(problem).any() and not start.values.any():
                 values, evaluated, may_sweep = sweep_outwards(problem, values, start.residual / 2), True, False
         if not evaluated:
-            values = solver.solve(chain, values, target)
+            values = solver.solve(chain, values, target, cheaply=large and round_ == 0)
         if sweep_back:
             values = sweep_back(values)
         # A policy's values are too low, as those sweeps need. Where rounds are costly, they pay much sooner.

@@ -5,13 +5,14 @@ A target of 0 asks for all that rounding allows.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from gym_mdp.model.table import Floats, frozen
 from gym_mdp.planning.elimination import eliminate
 from gym_mdp.planning.krylov import krylov
-from gym_mdp.planning.orders import downstream_first
+from gym_mdp.planning.orders import KeptOrder, downstream_first
 from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import pair_values, two_backups
 
@@ -30,19 +31,23 @@ class ChainSolver:
     """For a series of similar chains: the method that worked last is tried first."""
 
     def __init__(self) -> None:
-        self.methods = [relax, _eliminate, krylov, _factorise]
+        self.krylov = partial(krylov, KeptOrder())
+        self.methods: list[Callable[..., tuple[Floats, bool]]] = [relax, _eliminate, self.krylov, _factorise]
 
     @property
     def laboured(self) -> bool:
         """Whether the last chain needed one of the costly methods."""
-        return self.methods[0] in (krylov, _factorise)
+        return self.methods[0] in (self.krylov, _factorise)
 
-    def solve(self, chain: Problem, values: Floats, target: float) -> Floats:
+    def solve(self, chain: Problem, values: Floats, target: float, cheaply: bool = False) -> Floats:
+        """If only a costly method could meet the target, `cheaply` settles for the sweeps made so far."""
         if chain.n_states <= FEW_STATES:
             return eliminate(chain, chain.pair_starts[:-1])  # type: ignore[return-value]
         for method in self.methods:
+            if cheaply and method is self.krylov:
+                break
             values, done = method(chain, values, target)
-            if done and (chain.gamma < 1 or method not in (relax, krylov) or _ends_soon(chain, method)):
+            if done and (chain.gamma < 1 or method not in (relax, self.krylov) or _ends_soon(chain, method)):
                 break
         self.methods.sort(key=lambda other: other is not method)
         return values

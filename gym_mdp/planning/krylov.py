@@ -7,16 +7,16 @@ import numpy as np
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats
 from gym_mdp.planning.graphs import is_small_world
-from gym_mdp.planning.orders import reordered, sweeping_order
+from gym_mdp.planning.orders import KeptOrder, reordered
 from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import backup, changes, look_ahead
 from gym_mdp.planning.threads import WORK_PER_CALL
 
 
-def krylov(chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
+def krylov(orders: KeptOrder, chain: Problem, guess: Floats, target: float) -> tuple[Floats, bool]:
     """Return the values, and whether their residual is within `target` or within rounding."""
     n_states = chain.n_states
-    order = sweeping_order(chain, guess)
+    order = orders.of(chain, guess)
     ordered = reordered(chain, order)
     unpaid = ordered.paying(np.zeros(n_states))
     steps_left = 100 + 2 * int(n_states**0.5)

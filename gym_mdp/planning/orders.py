@@ -8,6 +8,7 @@ from gym_mdp.planning.graphs import absorbing_states, any_by_state, routes_to
 from gym_mdp.planning.problem import Problem
 
 _CYCLIC_SHARE = 0.03  # of the outcomes
+_STALE = 0.04  # the share of the weight that a kept order may lose
 _FINISHED = 2**32 - 1
 
 
@@ -35,9 +36,21 @@ def downstream_first(chain: Problem, order: Indices, least_weight: float = 0.0) 
 def sweeping_order(chain: Problem, values: Floats) -> Indices:
     """For Gauss-Seidel on a chain. No search finds the seasons of a periodic one, but users number them in turn."""
     order = downstream_first(chain, outward_order(chain, values)[0], least_weight=0.5)
-    if _lead_over_last_first(chain, order, np.empty_like(order)) >= 0:
-        return order
-    return frozen(np.arange(len(order))[::-1], np.uint32)
+    return order if _lead(chain, order) >= 0 else frozen(np.arange(len(order))[::-1], np.uint32)
+
+
+class KeptOrder:
+    """The `sweeping_order` of one chain after another. The last is kept while it does nearly as well as at first."""
+
+    def __init__(self) -> None:
+        self.order: Indices = np.empty(0, np.uint32)
+        self.least_lead = 0.0
+
+    def of(self, chain: Problem, values: Floats) -> Indices:
+        if len(self.order) != chain.n_states or _lead(chain, self.order) < self.least_lead:
+            self.order = sweeping_order(chain, values)
+            self.least_lead = _lead(chain, self.order) - _STALE * chain.n_states
+        return self.order
 
 
 def acyclic_order(problem: Problem) -> Indices | None:
@@ -58,6 +71,10 @@ def reordered(problem: Problem, order: Indices) -> Problem:
     _reorder(problem, order, ranks, width, *arrays)
     pair_starts = frozen(run_starts(np.diff(problem.pair_starts)[order]), np.uint32)
     return problem.with_arrays(pair_starts, *arrays)._replace(leaky=True)
+
+
+def _lead(chain: Problem, order: Indices) -> float:
+    return _lead_over_last_first(chain, order, np.empty_like(order))
 
 
 @kernel

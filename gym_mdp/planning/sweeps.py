@@ -45,9 +45,11 @@ def backup(problem: Problem, values: Floats, pair: int) -> float:
             weights[k + _TWO] * values[successors[k + _TWO]] + weights[k + _THREE] * values[successors[k + _THREE]]
         )
         k += _FOUR
-    while k < end:
+    if k + _TWO <= end:
+        total += weights[k] * values[successors[k]] + weights[k + _ONE] * values[successors[k + _ONE]]
+        k += _TWO
+    if k < end:
         total += weights[k] * values[successors[k]]
-        k += _ONE
     return problem.rewards[pair] + problem.gamma * total
 
 
@@ -96,23 +98,29 @@ def soften(
 @kernel
 def changes(old: Floats, new: Floats) -> tuple[float, float, float]:
     """The least and the greatest of `new - old`, and the largest magnitude in `new`: infinite if there is a NaN."""
-    least, greatest, size = np.inf, -np.inf, 0.0
+    seen = np.inf, -np.inf, 0.0
     for state in range(len(old)):
-        change, magnitude = new[state] - old[state], abs(new[state])
-        least = change if change < least else least
-        greatest = change if change > greatest else greatest
-        if not magnitude <= size:
-            size = magnitude if change == change else np.inf
-    return least, greatest, size
+        seen = _with_change(seen, old[state], new[state])
+    return seen
+
+
+@inline
+def _with_change(seen: tuple[float, float, float], old: float, new: float) -> tuple[float, float, float]:
+    (least, greatest, size), change = seen, new - old
+    if not abs(new) <= size:
+        size = abs(new) if change == change else np.inf
+    return change if change < least else least, change if change > greatest else greatest, size
 
 
 @kernel
 def _two_backups(chain: Problem, values: Floats, out: Floats) -> tuple[float, float, float]:
+    between, seen = out[0], (np.inf, -np.inf, 0.0)
     for state in range(np.uint64(len(values))):
-        out[0, state] = backup(chain, values, state)
+        between[state] = backup(chain, values, state)
     for state in range(np.uint64(len(values))):
-        out[1, state] = backup(chain, out[0], state)
-    return changes(out[0], out[1])
+        out[1, state] = value = backup(chain, between, state)
+        seen = _with_change(seen, between[state], value)
+    return seen
 
 
 @kernel
