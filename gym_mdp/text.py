@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,8 @@ def read_text(path: PathLike, max_bytes: int, count: int = -1) -> tuple[str, str
     if (size := Path(path).stat().st_size) > max_bytes:
         raise ValueError(f"the file has {size:,} bytes, and the limit is {max_bytes:,}")
     with Path(path).open("rb") as file:  # blocks of ASCII say nothing, and a large file need not be held
-        telling = b"".join(filterfalse(bytes.isascii, iter(partial(file.read, 2**18), b""))) + b"  "  # never empty
+        blocks = iter(partial(file.read, 2**18), b"")
+        telling = b"".join(block for block in blocks if not block.isascii()) + b"  "  # never empty
     encoding = str(UnicodeDammit(telling, user_encodings=["utf-8", "windows-1252"]).original_encoding)
     with Path(path).open(encoding=encoding, errors="replace", newline="") as decoded:
         text = decoded.read(count).removeprefix("\ufeff")
