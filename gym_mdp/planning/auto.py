@@ -52,8 +52,8 @@ def auto(operator: Operator, start: Start) -> Iterator[Iterate]:
             values = solver.solve(chain, values, target, cheaply=large and round_ == 0)
         if sweep_back:
             values = sweep_back(values)
-        # A policy's values are too low, as those sweeps need. Where rounds are costly, they pay much sooner.
-        if may_sweep and (round_ == _PATIENCE or (round_ == 1 and solver.laboured)):
+        # A policy's values are too low, as those sweeps need. They pay much sooner while costly rounds change it.
+        if may_sweep and (round_ == _PATIENCE or (round_ == 1 and solver.laboured and wanted)):
             values = sweep_outwards(problem, values, start.residual / 2, from_scratch=False)
         old, (values, improved) = values, pruner.backup(values, rule, chain) if pruner else operator.backup(values)
         yield (iterate := after_backup(problem, old, values, improved))
