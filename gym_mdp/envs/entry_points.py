@@ -4,13 +4,12 @@ import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.wrappers import TimeLimit
 
+from gym_mdp.envs.limits import MAX_GROWN_LIMIT, is_chosen, offer_limit
 from gym_mdp.envs.registry import PROBLEMS
 from gym_mdp.envs.tabular import TabularEnv
 from gym_mdp.model.mdp import TabularMDP
@@ -24,10 +23,8 @@ def make(
     problem: str | None = None, *, render_mode: str | None = None, invalid_action: str = "nearest", **parameters: Any
 ) -> gym.Env:
     mdp = _model(problem, parameters)
-    env = TabularEnv(mdp, render_mode=render_mode, invalid_action=invalid_action)
-    if problem or mdp.max_episode_steps is None or _has_time_limit(sys._getframe(1).f_locals):
-        return env  # any limit is Gymnasium's to add
-    return TimeLimit(env, mdp.max_episode_steps)
+    offer_limit(sys._getframe(1), mdp.max_episode_steps)
+    return TabularEnv(mdp, render_mode=render_mode, invalid_action=invalid_action)
 
 
 make.metadata = TabularEnv.metadata  # type: ignore[attr-defined]  # Gymnasium looks here for the render modes
@@ -45,14 +42,9 @@ def make_vector(
     from gym_mdp.envs.vector import TabularVectorEnv
 
     mdp = _model(problem, parameters)
-    if max_episode_steps not in (None, mdp.max_episode_steps):
+    if is_chosen(max_episode_steps) and max_episode_steps != mdp.max_episode_steps:
         mdp = mdp.replace(max_episode_steps=None if max_episode_steps == -1 else max_episode_steps)
     return TabularVectorEnv(mdp, num_envs, render_mode=render_mode, invalid_action=invalid_action)
-
-
-def _has_time_limit(caller: Mapping[str, Any]) -> bool:
-    """Whether `gym.make` was given a limit, or a spec with one. It passes on neither, so only its variables tell."""
-    return bool(caller.get("max_episode_steps") or getattr(caller.get("id"), "max_episode_steps", None))
 
 
 def _model(problem: str | None, parameters: dict[str, Any]) -> TabularMDP:
@@ -64,7 +56,7 @@ def _model(problem: str | None, parameters: dict[str, Any]) -> TabularMDP:
             return mdp
     builder, limit, _ = PROBLEMS[problem]
     mdp = load_env_creator(f"gym_mdp.envs.catalogue.{builder}")(**parameters)  # type: ignore[assignment]
-    mdp = mdp.replace(max_episode_steps=limit)
+    mdp = mdp.replace(max_episode_steps=max(limit, min(mdp.max_episode_steps or 0, MAX_GROWN_LIMIT)))
     may_read_file = any(isinstance(value, str | os.PathLike) for value in parameters.values())
     if not may_read_file and len(mdp.table.next_states) <= _MAX_REMEMBERED_OUTCOMES:
         _recent.appendleft((key, mdp))

@@ -60,6 +60,7 @@ class Moves:
             terminal_states=~self.grid.open_cells.ravel(),
             state_labels=[(x, y) for y in range(height, 0, -1) for x in columns],
             action_labels=list(_HEADINGS)[:n_actions],
+            max_episode_steps=4 * n_states,  # so that a random walk now and then crosses the map
         )
         mdp.grid = self.grid
         return mdp

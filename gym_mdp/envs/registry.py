@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import gymnasium as gym
 
+from gym_mdp.envs.limits import UsualLimit
+
 NAMESPACE = "gym_mdp"
 
 
 class Problem(NamedTuple):
     builder: str  # "module:function" in `gym_mdp.envs.catalogue`
-    max_episode_steps: int
+    max_episode_steps: int  # unless the builder's model has a longer limit
     description: str
 
 
@@ -50,7 +52,7 @@ def register_environments() -> None:
                 env_id,
                 entry_point="gym_mdp.envs.entry_points:make",
                 vector_entry_point="gym_mdp.envs.entry_points:make_vector",
-                max_episode_steps=PROBLEMS[name].max_episode_steps if name in PROBLEMS else None,
+                max_episode_steps=UsualLimit(PROBLEMS[name].max_episode_steps) if name in PROBLEMS else None,
                 disable_env_checker=True,  # it slows every step, and one class serves all these ids
                 kwargs={"problem": name} if name in PROBLEMS else {},
             )

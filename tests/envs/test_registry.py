@@ -95,3 +95,26 @@ def test_an_id_can_import_the_package_and_nothing_heavy():
         "print({'torch', 'pandas', 'matplotlib', 'stable_baselines3', 'agents'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("env_id", "size", "limit"),
+    [
+        ("GridWorld-v0", {}, 100),
+        ("GridWorld-v0", {"layout": ["S.G"]}, 100),
+        ("GridWorld-v0", {"layout": ["." * 20] * 20}, 1_600),
+        ("GridWorld-v0", {"layout": ["." * 60] * 60}, 10_000),
+        ("gym_mdp/CornerGrid-v0", {"size": 30}, 3_600),
+        ("gym_mdp/RiverSwim-v0", {"n_states": 50}, 800),
+        ("gym_mdp/Forest-v0", {"n_states": 50}, 200),
+    ],
+)
+def test_the_limit_grows_with_the_world_unless_one_is_given(env_id, size, limit):
+    usual = int(gym.spec(env_id).max_episode_steps)
+    for given, expected in [({}, limit), ({"max_episode_steps": usual}, usual), ({"max_episode_steps": -1}, None)]:
+        env = gym.make(env_id, **size, **given)
+        assert time_limit(env) == TabularMDP.from_env(env).max_episode_steps == expected
+        assert gym.make_vec(env_id, 2, **size, **given).unwrapped.mdp.max_episode_steps == expected
+        assert time_limit(gym.make_vec(env_id, 1, "sync", **size, **given).envs[0]) == expected
+        if expected:
+            assert time_limit(gym.make(env.spec)) == expected

@@ -76,7 +76,9 @@ def river_swim(
         else:
             yield from [(0.6, state, 0), (0.3, state + 1, 0), (0.1, state - 1, 0)]
 
-    return TabularMDP.from_function(outcomes, initial=0, actions=["left", "right"], gamma=gamma)
+    return TabularMDP.from_function(
+        outcomes, initial=0, actions=["left", "right"], gamma=gamma, max_episode_steps=16 * n_states
+    )
 
 
 def bandit(probabilities: Sequence[float] = (0.2, 0.5, 0.8), gamma: float = 1.0) -> TabularMDP:

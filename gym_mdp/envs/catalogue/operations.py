@@ -91,7 +91,9 @@ def forest(
         return [(fire, 0, reward), (1 - fire, min(age + 1, oldest), reward)]
 
     ages = range(oldest + 1)
-    return TabularMDP.from_function(outcomes, initial=0, actions=["wait", "cut"], gamma=gamma, state_labels=ages)
+    return TabularMDP.from_function(
+        outcomes, initial=0, actions=["wait", "cut"], gamma=gamma, state_labels=ages, max_episode_steps=4 * len(ages)
+    )
 
 
 def inventory(
