@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gym_mdp import TabularMDP, simulate, solve
+from gym_mdp import TabularMDP, evaluate, simulate, solve
 from gym_mdp.model.counts import estimate
 from gym_mdp.model.files.logs import read_log
 
@@ -136,3 +136,34 @@ def test_a_log_may_be_a_list_of_tuples():
     mdp = TabularMDP.from_transitions([("a", "go", 2.0, "b", False), ("b", "go", 1.0, "b", True)], gamma=0.5)
     assert mdp.outcomes("a", "go") == [(1, mdp.state_index("b"), 2, False)]
     assert mdp.outcomes("b", "go")[0].terminated
+
+
+def test_actions_that_a_log_lacks_keep_their_numbers():
+    world = TabularMDP.from_env("GridWorld-v0")
+    log = simulate(world, np.tile([0, 0.5, 0, 0.5], (9, 1)), episodes=200, max_steps=3, seed=0)
+    estimate = TabularMDP.from_transitions(log, gamma=0.9)
+    assert estimate.action_mask.tolist() == [[False, True, False, True]] * 9
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_the_solution_of_an_estimate_is_scored_by_its_labels(temperature, horizon):
+    truth = TabularMDP.from_transitions(LOG, gamma=0.9)
+    reordered = TabularMDP.from_transitions(
+        LOG, gamma=0.9, state_labels=["end", "b", "a"], action_labels=["stop", "go"]
+    )
+    own, other = (
+        evaluate(truth, solve(mdp, temperature=temperature, horizon=horizon), deterministic=False).values
+        for mdp in (truth, reordered)
+    )
+    assert_allclose(other, own)
+
+
+def test_a_log_of_indices_may_skip_terminal_states_but_no_others():
+    maze = TabularMDP.from_env("gym_mdp/FourByThree-v0")  # nobody enters its wall
+    log = simulate(maze, np.full((12, 4), 0.25), episodes=2_000, seed=0)
+    estimate = TabularMDP.from_transitions(log, gamma=1)
+    assert estimate.n_states == 11
+    assert evaluate(maze, solve(estimate)).regret < 0.02
+    with pytest.raises(ValueError, match=r"lacks the state \(1, 3\)"):
+        evaluate(maze, solve(TabularMDP.from_transitions(log.query("state > 0 and next_state > 0"), gamma=1)))

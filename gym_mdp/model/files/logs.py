@@ -19,6 +19,7 @@ from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.validation import check_choice, terminal_flags
 
 FIELDS = "state", "action", "reward", "next_state"
+_MAX_NUMBERED_ACTIONS = 256
 
 
 def read_log(log: Any, fields: Sequence[str] = FIELDS) -> dict[str, NDArray]:
@@ -51,6 +52,8 @@ def from_transitions(
         sheet = _read(log, FIELDS)
         (state, next_state), states = _indexed(sheet, state_labels, "state", "next_state")
         (action,), actions = _indexed(sheet, action_labels, "action")
+        if action_labels is None and states == range(len(states)) and _are_indices(actions):
+            action, actions = np.array(actions)[action], range(actions[-1] + 1)
         terminal = terminal_flags(terminal_states, Labels("state", len(states), states))
         ends, row = states_without_rows(state, next_state, sheet.terminated, terminal)
         if row is not None and dead_ends == "error":
@@ -99,6 +102,11 @@ def _indexed(sheet: Sheet, wanted: Iterable[Hashable] | None, *fields: str) -> t
         return indices, found
     numbers, labels = ordered(found, Labels.of(fields[0], wanted))
     return [numbers[column] for column in indices], labels
+
+
+def _are_indices(labels: Sequence[Any]) -> bool:
+    """Whether sorted labels look like some of an environment's actions."""
+    return all(type(label) is int and 0 <= label < _MAX_NUMBERED_ACTIONS for label in labels)
 
 
 def _whole_if_possible(column: NDArray) -> NDArray:
