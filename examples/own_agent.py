@@ -1,5 +1,6 @@
 """An agent of one's own, in plain Python, compared with ours. It explores by optimism alone."""
 
+import gymnasium as gym
 import numpy as np
 
 from agents import Agent, compare
@@ -16,7 +17,7 @@ class Optimist(Agent):
 
     def update(self, state, action, reward, next_state, terminated):
         target = reward + (0 if terminated else self.gamma * self.q[next_state].max())
-        self.q[state, action] += self.learning_rate * (target - self.q[state, action])
+        self.q[state, action] += self.step_size() * (target - self.q[state, action])
 
 
 def main(quick: bool = False):
@@ -25,7 +26,10 @@ def main(quick: bool = False):
         "pessimist": (Optimist, {"hope": -1.0, "learning_rate": 1.0}),
         "QLearning": "QLearning",
     }
-    result = compare("gym_mdp/DynaMaze-v0", algorithms, total_timesteps=8_000, seeds=3 if quick else 20, n_jobs=1)
+    maze = {
+        "Dyna maze": gym.make("gym_mdp/DynaMaze-v0", step_reward=-0.001)
+    }  # so that a return shows the path's length
+    result = compare(maze, algorithms, total_timesteps=8_000, seeds=3 if quick else 20, n_jobs=1)
     summary = result.summary().set_index("agent")
     print(summary[["regret_median", "share_optimal", "steps_to_target"]])
     result.plot("results/own_agent.png")

@@ -1,4 +1,4 @@
-"""Value iteration on the lecture's grid, sweep by sweep. Sweep k gives the values with k rewards to go."""
+"""Value iteration on the grid of Shen Shen's lecture. Sweep k gives the values with k rewards to go."""
 
 from pathlib import Path
 
@@ -15,10 +15,11 @@ def main(quick: bool = False):
     print(f"V*, after {solution.iterations} sweeps:\n{solution.values.reshape(3, 3).round(2)}")
 
     figure, axes = plt.subplots(2, 3, figsize=(11, 6.5), layout="constrained")
+    limits = -10, 10
     for sweep, ax in zip(sweeps, axes[0], strict=False):
-        plots.values(sweep, ax=ax).set_title(f"Sweep {sweep.iterations}")
-    plots.values(solution, ax=axes[1, 0]).set_title("V*")
-    plots.q_values(solution, ax=axes[1, 1]).set_title("Q*")
+        plots.values(sweep, limits=limits, ax=ax).set_title(f"Sweep {sweep.iterations}")
+    plots.values(solution, limits=limits, ax=axes[1, 0]).set_title("V*")
+    plots.q_values(solution, limits=limits, ax=axes[1, 1]).set_title("Q*")
     plots.policy(solution, ax=axes[1, 2]).set_title("Optimal actions")
     Path("results").mkdir(exist_ok=True)
     figure.savefig("results/value_iteration.png")

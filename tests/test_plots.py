@@ -146,3 +146,20 @@ def test_value_iteration_is_followed_until_it_arrives(ax):
 def test_an_average_reward_policy(ax):
     dots = plots.policy(solve_average(TabularMDP.from_env("gym_mdp/Forest-v0")), ax=ax).collections[0]
     assert dots.get_offsets().tolist() == [[0, 0], [1, 0], [2, 0]]
+
+
+def test_without_a_discount_no_arrow_leads_in_circles():
+    corridor = gym.make("GridWorld-v0", layout=["S..G"], gamma=1)
+    assert plots.arrows(corridor) == "→ → → G"
+    assert plots.arrows("gym_mdp/CornerGrid-v0").split()[3] == "↓←"
+
+
+def test_cells_show_their_own_rewards(ax):
+    plots.policy(gym.make("GridWorld-v0", layout=["S . -5 G10", ". . . ."], step_reward=-0.1), ax=ax)
+    assert {text.get_text() for text in ax.texts} == {"S", "G", "-5", "+10"}
+
+
+def test_limits_fix_the_scale():
+    left, right = Figure().subplots(1, 2)
+    assert plots.values(WORLD, limits=(-20, 30), ax=left).images[-1].get_clim() == (-20, 30)
+    assert plots.q_values(WORLD, limits=(-20, 30), ax=right).collections[-1].get_clim() == (-20, 30)

@@ -78,6 +78,7 @@ class Renderer:
         ax, mdp = self.figure.add_subplot(), self.mdp
         if mdp.grid:
             board.draw_cells(ax, mdp.grid)
+            board.draw_rewards(ax, mdp.grid, mdp)
             self.positions, size = board.centres(mdp.grid), max(0.55 * board.cell_points(ax, mdp.grid), 4)
         else:
             self.positions, size = (np.arange(mdp.n_states), np.zeros(mdp.n_states)), 16

@@ -63,10 +63,15 @@ class Evaluation:
     @cached_property
     def action_probabilities(self) -> Floats:
         """The policy that was scored, (S, A), or (H, S, A) if it changes with time."""
+        return by_action(self.mdp, self.pair_probabilities, 0.0)
+
+    @property
+    def pair_probabilities(self) -> Floats:
+        """The same for the available pairs alone, in the order of the model's table."""
         chances = self._rule
         if chances.dtype == np.uint32:
             chances = np.arange(len(self.mdp.pair_states)) == chances[..., self.mdp.pair_states]
-        return by_action(self.mdp, 1.0 * chances, 0.0)
+        return 1.0 * chances
 
     @cached_property
     def value(self) -> float:

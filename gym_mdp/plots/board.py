@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgb
+from matplotlib.colors import Normalize, to_rgb
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from gym_mdp.model import grid as cell
 from gym_mdp.model.grid import Grid
+from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats
 from gym_mdp.plots import style
 
@@ -53,14 +54,32 @@ def draw_cells(ax: Axes, grid: Grid) -> None:
             ax.text(x, y, kind, ha="center", va="center", size=min(size / 2, 20), color="white", weight="bold")
 
 
+def draw_rewards(ax: Axes, grid: Grid, mdp: TabularMDP) -> None:
+    """In a corner of each cell that pays an unusual reward to whoever enters it, that reward."""
+    size, table = cell_points(ax, grid) / 4.5, mdp.table
+    if size < _SMALLEST_FONT:
+        return
+    played = grid.open_cells.ravel()[np.repeat(mdp.pair_states, np.diff(table.outcome_starts))]
+    targets, rewards = table.next_states[played], mdp.outcome_rewards[played]
+    lowest, highest = np.full(mdp.n_states, np.inf), np.full(mdp.n_states, -np.inf)
+    np.minimum.at(lowest, targets, rewards)
+    np.maximum.at(highest, targets, rewards)
+    amounts, counts = np.unique(rewards, return_counts=True)
+    xs, ys = centres(grid)
+    for state in np.flatnonzero((lowest == highest) & (lowest != amounts[counts.argmax()])):
+        colour = "white" if not grid.open_cells.flat[state] else style.VERMILION if lowest[state] < 0 else style.GREEN
+        place: dict[str, Any] = {"ha": "right", "va": "bottom", "size": min(size, 10), "zorder": 4}
+        ax.text(xs[state] + 0.46, ys[state] - 0.48, f"{lowest[state]:+.4g}", color=colour, weight="bold", **place)
+
+
 def fill(ax: Axes, grid: Grid, numbers: NDArray, **options: Any) -> AxesImage:
     """Colour the open cells by a number for each state."""
     shown = np.ma.masked_where(~grid.open_cells, numbers.reshape(grid.shape))
     return ax.imshow(shown, extent=_extent(grid), interpolation="nearest", **options)
 
 
-def draw_values(ax: Axes, grid: Grid, values: Floats) -> AxesImage:
-    image = fill(ax, grid, values, cmap=style.SCALE)
+def draw_values(ax: Axes, grid: Grid, values: Floats, norm: Normalize) -> AxesImage:
+    image = fill(ax, grid, values, cmap=style.SCALE, norm=norm)
     is_open, (xs, ys) = grid.open_cells.ravel(), centres(grid)
     _write(ax, xs[is_open], ys[is_open], values[is_open], image, min(cell_points(ax, grid) / 3.8, 13))
     return image
@@ -88,7 +107,7 @@ def draw_arrows(ax: Axes, grid: Grid, weights: Floats) -> None:
     )
 
 
-def draw_wedges(ax: Axes, grid: Grid, q_values: Floats) -> PolyCollection:
+def draw_wedges(ax: Axes, grid: Grid, q_values: Floats, norm: Normalize) -> PolyCollection:
     """A triangle for each of four actions, or a narrower wedge for each of eight."""
     states = np.flatnonzero(grid.open_cells)
     angles = _angles(grid)[:, None] + np.array([-1, 0, 1]) * np.pi / len(grid.headings)
@@ -98,10 +117,10 @@ def draw_wedges(ax: Axes, grid: Grid, q_values: Floats) -> PolyCollection:
     corners = middles + np.concatenate([np.zeros_like(rims[:, :1]), rims], axis=1)
     numbers = q_values[states].ravel()
     wedges = PolyCollection(
-        corners.reshape(-1, 4, 2), array=np.ma.masked_invalid(numbers), cmap=style.SCALE, ec="white", lw=0.3
+        corners.reshape(-1, 4, 2), array=np.ma.masked_invalid(numbers), cmap=style.SCALE, norm=norm, ec="white", lw=0.3
     )
     ax.add_collection(wedges, autolim=False)
-    wedges.autoscale()
+    wedges.autoscale_None()
     xs, ys = (middles[:, 0] + 0.62 * rims[:, 1]).reshape(-1, 2).T
     _write(ax, xs, ys, numbers, wedges, min(cell_points(ax, grid) / (5 + len(grid.headings) * 0.8), 11))
     return wedges

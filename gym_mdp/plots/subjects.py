@@ -6,10 +6,13 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mdp.model.mdp import TabularMDP
-from gym_mdp.model.table import Floats
+from gym_mdp.model.table import Flags, Floats
 from gym_mdp.model.validation import as_numbers
 from gym_mdp.planning import Evaluation, Solution, evaluate, solve
 from gym_mdp.planning.average import AverageSolution
+from gym_mdp.planning.graphs import end_components
+from gym_mdp.planning.problem import by_action, problem_of
+from gym_mdp.planning.solution import extended_pair_values
 
 
 def model_and_subject(source: Any, subject: Any) -> tuple[TabularMDP, Any]:
@@ -36,8 +39,13 @@ def state_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
         numbers = as_numbers("values", subject)
         if numbers.shape == (mdp.n_states,) or (mdp.grid and numbers.shape == mdp.grid.shape):
             return mdp, numbers.ravel()
+    elif isinstance(getattr(subject, "values", None), np.ndarray):
+        return mdp, subject.values
     elif not hasattr(subject, "q_values"):
-        return mdp, subject.values if hasattr(subject, "values") else evaluate(mdp, subject).values
+        return mdp, evaluate(mdp, subject).values
+    elif _has_given_policy(subject):
+        means = _score(mdp, subject).pair_probabilities * _by_pair(mdp, action_values(mdp, subject, time)[1])
+        return mdp, np.add.reduceat(means, mdp.table.pair_starts[:-1])
     return mdp, action_values(mdp, subject, time)[1].max(axis=1)
 
 
@@ -47,7 +55,7 @@ def action_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Flo
     if isinstance(subject, Solution | Evaluation):
         numbers = _at(subject, subject.q_values, time)
     elif _acts(subject):
-        numbers = subject.q_values if hasattr(subject, "q_values") else evaluate(mdp, subject).q_values
+        numbers = subject.q_values if hasattr(subject, "q_values") else _score(mdp, subject).q_values
     else:
         numbers = as_numbers("the values", subject)
     if numbers.shape != mdp.action_mask.shape:
@@ -55,22 +63,59 @@ def action_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Flo
     return mdp, np.where(mdp.action_mask, numbers, -np.inf)
 
 
-def action_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floats]:
-    """(S, A): 1 for each best action, or a policy's probabilities relative to its likeliest; 0 in terminal states."""
+def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floats]:
+    """For each available pair: 1 if it is best, or its probability relative to the likeliest; 0 in terminal states."""
     mdp, subject = _solved(source, subject)
     if isinstance(subject, Solution) and subject.temperature:
-        weights = _at(subject, subject.action_probabilities, time)
-    elif isinstance(subject, Solution) or _has_action_values(subject):
-        q_values = action_values(mdp, subject, time)[1]
-        best = q_values.max(axis=1, keepdims=True)
-        # Values that are off by the error bound cannot tell closer actions apart.
-        error = min(getattr(subject, "error_bound", 0.0), 1e-6)
-        weights = 1.0 * (np.isclose(q_values, best, rtol=1e-12, atol=2 * error) & mdp.action_mask)
+        weights = _by_pair(mdp, _at(subject, subject.action_probabilities, time))
+    elif isinstance(subject, Solution):
+        weights = _optimal_pairs(mdp, subject, time).astype(float)
+    elif _has_action_values(subject):
+        weights = _best_pairs(mdp, _by_pair(mdp, action_values(mdp, subject, time)[1]), 0.0).astype(float)
     else:
-        evaluation = subject if isinstance(subject, Evaluation) else evaluate(mdp, subject)
-        chances = evaluation.action_probabilities
-        weights = chances if chances.ndim == 2 else _at(evaluation, chances, time)
-    return mdp, ~mdp.table.terminal[:, None] * weights / weights.max(axis=1, keepdims=True).clip(min=1e-300)
+        evaluation = subject if isinstance(subject, Evaluation) else _score(mdp, subject)
+        chances = evaluation.pair_probabilities
+        weights = chances if chances.ndim == 1 else _at(evaluation, chances, time)
+    return mdp, ~mdp.table.terminal[mdp.pair_states] * weights / _highest(mdp, weights).clip(min=1e-300)
+
+
+def action_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floats]:
+    """The `pair_weights` as (S, A)."""
+    mdp, weights = pair_weights(source, subject, time)
+    return mdp, by_action(mdp, weights, 0.0)
+
+
+def _optimal_pairs(mdp: TabularMDP, solution: Solution, time: int) -> Flags:
+    own, ahead = solution.mdp, _at(solution, solution.values[1:] if solution.horizon else solution.values, time)
+    if not all(np.array_equal(*arrays) for arrays in zip(own.table[:2], mdp.table[:2], strict=True)):
+        return _at(solution, evaluate(mdp, solution).pair_probabilities, time) > 0
+    # Values that are off by the error bound cannot tell closer actions apart.
+    best = _best_pairs(own, extended_pair_values(problem_of(own), ahead), 2 * min(solution.error_bound, 1e-6))
+    if own.gamma == 1 and solution.horizon is None:  # a tie may then be a way of never arriving
+        loops = (end_components(problem_of(own), best)[0] >= 0) & (solution.values != 0)
+        best = np.where(loops[own.pair_states], evaluate(own, solution).pair_probabilities > 0, best)
+    return best
+
+
+def _best_pairs(mdp: TabularMDP, values: Floats, tolerance: float) -> Flags:
+    return np.isclose(values, _highest(mdp, values), rtol=1e-12, atol=tolerance)
+
+
+def _highest(mdp: TabularMDP, numbers: Floats) -> Floats:
+    """For each pair, the highest number of its state."""
+    return np.maximum.reduceat(numbers, mdp.table.pair_starts[:-1])[mdp.pair_states]
+
+
+def _by_pair(mdp: TabularMDP, table: Floats) -> Floats:
+    return table[mdp.pair_states, mdp.table.actions]
+
+
+def _score(mdp: TabularMDP, subject: Any) -> Evaluation:
+    return evaluate(mdp, subject, deterministic=not _has_given_policy(subject))
+
+
+def _has_given_policy(subject: Any) -> bool:
+    return getattr(subject, "has_given_policy", False)
 
 
 def _solved(source: Any, subject: Any) -> tuple[TabularMDP, Any]:
@@ -83,11 +128,11 @@ def _acts(subject: Any) -> bool:
 
 
 def _has_action_values(subject: Any) -> bool:
-    """Whether this is an agent with a table, or an (S, A) array whose rows are no probabilities."""
+    """Whether this is an agent that acts by a table, or an (S, A) array whose rows are no probabilities."""
     if isinstance(subject, Evaluation):
         return False
     if _acts(subject):
-        return hasattr(subject, "q_values")
+        return not _has_given_policy(subject) and hasattr(subject, "q_values")
     numbers = np.asarray(subject)
     return numbers.ndim == 2 and not ((numbers >= 0).all() and np.allclose(numbers.sum(axis=1), 1))
 
