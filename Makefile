@@ -4,9 +4,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 .PHONY: demo test lint wheel-check bench
 
-# By default SB3's DQN would refresh its target network once in the whole run.
 demo: .venv/.has-library
-	$(BIN)/gym-mdp compare GridWorld-v0 --agents 'QLearning,Sarsa,sb3:DQN(target_update_interval=250),sb3:A2C'
+	$(BIN)/gym-mdp compare GridWorld-v0
 
 test: .venv/.has-dev
 	$(BIN)/pytest -q -n auto --dist worksteal

@@ -104,7 +104,8 @@ def test_an_environment_without_a_model_gets_a_sampled_score(run):
 def test_compare_shows_progress_and_results_and_never_writes_over_an_earlier_folder(run):
     out, err = run("compare --timesteps 20 --checkpoints 1 --seeds 1 --jobs 1")
     assert "↑→ ↑  ←" in out
-    assert re.findall(r"^(\S+) +1 ", out, re.MULTILINE) == ["QLearning", "Sarsa", "sb3:DQN", "sb3:A2C"]
+    dqn = "sb3:DQN(target_update_interval=250)"
+    assert re.findall(r"^(\S+) +1 ", out, re.MULTILINE) == ["QLearning", "Sarsa", dqn, "sb3:A2C"]
     assert "4/4" in err
     run("compare model.csv --gamma 0.5 --agents ValueIteration --jobs 1")
     for name in "report.html", "curves.png", "summary.csv", "runs.csv":

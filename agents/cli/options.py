@@ -17,6 +17,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# By its own defaults, SB3's DQN would refresh its target network once in the default budget.
+DEFAULT_AGENTS = "QLearning,Sarsa,sb3:DQN(target_update_interval=250),sb3:A2C"
+
 
 def _count(text: str) -> int:
     with suppress(ValueError):
@@ -43,7 +46,7 @@ def compare(
     envs: Annotated[list[str] | None, Argument(metavar="[ENV]...", help=f"{_ENV_HELP} [default: GridWorld-v0]")] = None,
     agents: Annotated[
         list[str], Option(metavar="LIST", help="Names with commas between them, as in 'Sarsa,QLambda(lam=0.5)'.")
-    ] = ["QLearning,Sarsa,sb3:DQN,sb3:A2C"],  # noqa: B006 (a list, so that a repeated --agents adds to it)
+    ] = [DEFAULT_AGENTS],  # noqa: B006 (a list, so that a repeated --agents adds to it)
     timesteps: Annotated[int | None, _counting("The steps of each run. [default: 10000]")] = None,
     episodes: Episodes = None,
     seeds: Annotated[int, _counting("The runs of each agent.")] = 3,
