@@ -60,16 +60,22 @@ def probabilities(agent: "Agent", batch: Any, masks: Flags | None) -> Floats:
 
 
 def knowledge(agent: "Agent") -> dict[str, Any]:
-    """The subclass's own attributes, but for the arguments that `load` passes again."""
+    """The subclass's own attributes, but for the arguments that `load` passes again, if they learn nothing."""
     own = {name: value for name, value in vars(agent).items() if name not in agent._base_attributes}
+    own |= {name: value.state_dict() for name, value in own.items() if hasattr(value, "load_state_dict")}
     return {name: value for name, value in own.items() if value is not agent._arguments.get(name, agent)}
 
 
 def restore_knowledge(agent: "Agent", saved: dict[str, Any]) -> None:
     for name, value in saved.items():
-        if isinstance(fresh := getattr(agent, name, None), dict):  # a defaultdict stays one
+        fresh: Any = vars(agent).get(name)
+        if isinstance(fresh, dict):  # a defaultdict stays one
             fresh.clear()
             fresh.update(value)
+        elif hasattr(fresh, "load_state_dict"):  # torch's modules and optimizers
+            fresh.load_state_dict(value)
+        elif getattr(fresh, "requires_grad", False):  # an optimizer may hold this very tensor
+            fresh.data = value
         else:
             setattr(agent, name, value)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,8 +43,10 @@ def save_agent(agent: "Agent", path: PathLike) -> None:
             left_out.append(name)
     header = {"class": type(agent).__name__, "arguments": arguments, "left_out": left_out}
     header["spaces"] = encode((agent.observation_space, agent.action_space), arrays)
-    for part, values in ("settings", settings_of(agent)), ("state", agent._state()):
-        header[part] = encode(values, arrays)
+    try:
+        header |= {"settings": encode(settings_of(agent), arrays), "state": encode(agent._state(), arrays)}
+    except TypeError as error:
+        raise TypeError(f"cannot save {str(error).removeprefix('knowledge: ')}") from None
     write_archive(path if Path(path).suffix else f"{path}.zip", "agent", VERSION, header, arrays)
 
 
@@ -94,6 +97,10 @@ def encode(value: Any, arrays: dict[str, NDArray]) -> Any:
     if hasattr(value, "tocoo"):
         matrix = value.tocoo()
         return {"sparse": encode([matrix.data, matrix.row, matrix.col, matrix.shape], arrays)}
+    if isinstance(value, deque):
+        return {"deque": encode([list(value), value.maxlen], arrays)}
+    if name in ("Tensor", "Parameter"):
+        return {"tensor": encode(value.numpy(force=True), arrays)}
     if isinstance(value, dict):
         return {"dict": [_encode_item(key, item, arrays) for key, item in value.items()]}
     for tag, kind in _COLLECTIONS.items():
@@ -128,6 +135,12 @@ def decode(data: Any, arrays: dict[str, NDArray]) -> Any:
 
         values, rows, columns, shape = decode(content, arrays)
         return coo_array((values, (rows, columns)), shape)
+    if tag == "deque":
+        return deque(*decode(content, arrays))
+    if tag == "tensor":
+        import torch
+
+        return torch.tensor(decode(content, arrays))
     if tag == "dict":
         return {decode(key, arrays): decode(item, arrays) for key, item in content}
     if tag in _COLLECTIONS:

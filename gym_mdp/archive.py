@@ -52,6 +52,8 @@ def read_archive(path: PathLike, kind: str, newest_version: int) -> tuple[dict[s
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                if "_stable_baselines3_version" in archive.namelist():
+                    raise ValueError("Stable-Baselines3 saved it, so open it with that library's own load")
                 if "header.npy" not in archive.namelist():
                     raise ValueError("it has no gym-mdp header")
                 _check_sizes(archive, os.fstat(file.fileno()).st_size)

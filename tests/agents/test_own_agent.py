@@ -1,6 +1,6 @@
 """A student's subclass of `Agent`."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import numpy as np
 import pytest
@@ -107,3 +107,37 @@ def test_the_action_space_and_an_own_generator_are_reproducible(tmp_path):
     Random(random_env(0), seed=1).learn(40, lambda agent: agent.predict(0)).save(tmp_path / "random")
     resumed = Random.load(tmp_path / "random", random_env(0)).learn(40, reset_num_timesteps=False)
     assert resumed.total == Random(random_env(0), seed=1).learn(80).total != 0
+
+
+class WithTorch(Agent):
+    def __init__(self, env, network, **settings):
+        import torch
+
+        super().__init__(env, **settings)
+        self.network, self.bias = network, torch.zeros(self.action_space.n, requires_grad=True)
+        self.optimizer = torch.optim.Adam([*network.parameters(), self.bias], 0.1)
+        self.recent = deque(maxlen=3)
+
+    def act(self, state):
+        return self.rng.integers(self.action_space.n)
+
+    def update(self, state, action, reward, next_state, terminated):
+        self.recent.append(reward)
+        self.optimizer.zero_grad()
+        ((self.network.weight[state, action] + self.bias[action] - sum(self.recent)) ** 2).backward()
+        self.optimizer.step()
+
+
+def test_torch_parts_and_deques_go_on_exactly_after_saving(tmp_path):
+    from torch.nn import Embedding
+
+    agent = WithTorch("GridWorld-v0", Embedding(9, 4), seed=0).learn(50)
+    agent.save(tmp_path / "agent")
+    loaded = WithTorch.load(tmp_path / "agent", "GridWorld-v0", network=Embedding(9, 4))
+    for each in agent, loaded:
+        each.learn(50, reset_num_timesteps=False)
+    assert loaded.network.weight.tolist() == agent.network.weight.tolist()
+    assert (loaded.bias.tolist(), loaded.recent) == (agent.bias.tolist(), agent.recent)
+    agent.helper = print
+    with pytest.raises(TypeError, match="cannot save helper: "):
+        agent.save(tmp_path / "agent")
