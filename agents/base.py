@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from agents import plain
 from agents.callbacks import Log, ProgressBar, Watcher, watchers_of
-from agents.environments import EnvLike, NoEnv, open_env
+from agents.environments import EnvLike, NoEnv, training_env
 from agents.habits import SB3Habits
 from agents.history import History
 from agents.masks import Masks
@@ -65,7 +65,7 @@ class Agent(SB3Habits):
     ) -> None:
         refuse_unknown(type(self), unknown)
         before = set(vars(self))
-        env = open_env(env)
+        env = training_env(env)
         self.observation_space: Any = env.observation_space
         self.action_space: Any = copy.copy(env.action_space)
         self.gamma = discount_of(env) if gamma is None else gamma
@@ -161,7 +161,7 @@ class Agent(SB3Habits):
 
     def set_env(self, env: EnvLike) -> None:
         """Go on in another environment with the same spaces, from a fresh episode."""
-        env = open_env(env)
+        env = training_env(env)
         self._check_spaces(env.observation_space, env.action_space)
         self._give_up_episodes()
         self._attach(env)

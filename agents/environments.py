@@ -5,10 +5,30 @@ import sys
 from typing import Any, NoReturn
 
 import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
 
+from gym_mdp.envs.inspection import own_model, time_limit
+from gym_mdp.envs.limits import UsualLimit
 from gym_mdp.model.mdp import TabularMDP
 
 EnvLike = gym.Env | str | TabularMDP | Any  # or an SB3 VecEnv of one environment
+
+
+def training_env(env: EnvLike) -> gym.Env:
+    """The environment, inside a time limit if it has none and its model could hold a learner in one part for ever."""
+    env = open_env(env)
+    mdp = own_model(env)
+    if mdp is None or time_limit(env) or not mdp.cached(_has_traps, shared=True):
+        return env
+    # Long enough to reach the states that count under the discount.
+    return TimeLimit(env, UsualLimit(max(100, round(5 / max(1 - mdp.gamma, 0.5 / mdp.n_states)))))
+
+
+def _has_traps(mdp: TabularMDP) -> bool:
+    from gym_mdp.planning.graphs import has_traps
+    from gym_mdp.planning.problem import problem_of
+
+    return has_traps(problem_of(mdp))
 
 
 def open_env(env: EnvLike) -> gym.Env:

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mdp.envs.inspection import follows_table, is_plain_table, own_model, time_limits, wrappers
+from gym_mdp.envs.limits import is_chosen
 from gym_mdp.envs.tabular import TabularEnv
 from gym_mdp.model.table import Flags
 
@@ -73,9 +74,10 @@ class Stream:
         return mdp.action_mask if (self.env.observation_space, self.env.action_space) == spaces else None
 
     def never_ends(self) -> bool:
-        """Whether it is certain that no episode ends."""
+        """Whether it is certain that no episode ends, but for an agent's own restarts."""
         endless = isinstance(self.core, TabularEnv) and not self.core.mdp.table.terminated.any()
-        return endless and not self.limits and is_plain_table(self.env)
+        is_limited = any(is_chosen(limit._max_episode_steps) for limit in self.limits)
+        return endless and not is_limited and is_plain_table(self.env)
 
     def place(self, state: int) -> None:
         """Put a table environment in `state`, `length` steps into its episode."""

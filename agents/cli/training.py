@@ -52,14 +52,13 @@ def evaluate(file: Path, env: str, gamma: float | None, rewards: Path | None, st
 
 
 def _print_score(agent: Agent, task: Task, scoring: Scoring) -> None:
-    with scoring.scorer(task, agent.env, seed=0) as scorer:
-        score = scorer(agent)
-    mdp = task.model(agent.env)
+    with task.make() as env, scoring.scorer(task, env, seed=0) as scorer:
+        score, mdp = scorer(agent), task.model(env)
     how = "exact" if mdp else f"sampled from {scoring.n_eval_episodes} episodes"
     say(f"{type(agent).__name__} after {agent.lifetime_steps:,} steps on {task.label}, gamma {task.gamma} ({how})")
     figures = {"value": score.value, "episode return": score.episode_return}
     if mdp:
-        evaluation = evaluate_exactly(mdp, agent, deterministic=scoring.deterministic)
+        evaluation = evaluate_exactly(mdp, agent, deterministic=scoring.is_greedy(agent))
         figures |= {"optimal value": evaluation.optimal_value, "regret": score.regret}
     print_table([(name, f"{figure:z.6f}") for name, figure in figures.items()], left=1)
     if score.capped:

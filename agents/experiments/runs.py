@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.base import Agent
-from agents.environments import is_sb3
+from agents.environments import is_sb3, training_env
 from agents.experiments.algorithms import Algorithm, settings_in_use, takes_keyword
 from agents.experiments.budget import AtMarks, Budget
 from agents.experiments.isolation import Stopwatch, borrowed_generators, load_torch_compiler, one_torch_thread
@@ -70,13 +70,13 @@ class Trial:
     def _run(self, seed: int, cleanup: ExitStack) -> Run:
         env = cleanup.enter_context(self.task.make())
         score = cleanup.enter_context(self.scoring.scorer(self.task, env, seed))
-        agent = self.algorithm.make(env, seed, self.task.gamma)
+        agent = self.algorithm.make(training_env(env), seed, self.task.gamma)
         cleanup.enter_context(one_torch_thread())  # in case a factory has only now imported it
         settings = settings_in_use(agent)
         if settings.get("compile") == "True":
             load_torch_compiler()
         checkpoints, history = _train(agent, self.budget, score)
-        policy = score.policy_to_draw(agent) if isinstance(score, ExactScorer) else None
+        policy = score.policy_to_draw() if isinstance(score, ExactScorer) else None
         return Run(checkpoints, history.episodes, policy, settings, _versions())
 
 

@@ -32,6 +32,9 @@ class CompiledAgent(LinearAgent):
             )
         super().__init__(env, **common)
 
+    def update(self, *step: Any, **named: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} learns from several steps; a one-step agent has `update`")
+
     # What a rule's class may replace
 
     def _make_room(self, steps: int) -> int:

@@ -41,6 +41,10 @@ class OnPolicyAgent(CompiledAgent):
             if not isinstance(policy, str):  # what a file can hold
                 self._policy = self._arguments["policy"] = self._odds
 
+    @property
+    def has_given_policy(self) -> bool:
+        return self._policy is not None
+
     def _odds_of(self, batch: Any) -> Floats:
         """The given policy's probabilities. An array must cover the whole batch."""
         policy = self._policy

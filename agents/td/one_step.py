@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.environments import EnvLike
+from agents.spaces import as_batch
 from agents.td.acting import expected_value
 from agents.td.agent import CompiledAgent
 from agents.td.dice import roll
@@ -85,6 +86,9 @@ class OneStepAgent(CompiledAgent):
         needs_next = self._rule.update is sarsa and not terminated
         if needs_next and next_action is None:
             raise ValueError("Sarsa's target is Q(next_state, next_action): pass next_action=")
+        for observation in (state,) if next_state is None and terminated else (state, next_state):
+            if not as_batch(self.observation_space, observation)[1]:
+                raise ValueError(f"expected an observation of {self.observation_space}, not {observation!r}")
         first = self._state_of(state, self._now.item()[1])
         second = first if terminated and next_state is None else self._state_of(next_state, first)
         following = self._action_index(second, next_action) if needs_next else 0

@@ -212,6 +212,13 @@ class TabularMDP:
         """(S, A), true where an action is available. It is built on first use."""
         return self.cached(_action_mask, shared=True)
 
+    def masks_of(self, states: range) -> Flags:
+        """Some consecutive rows of `action_mask`, without building it all."""
+        starts = self.table.pair_starts[states.start : states.stop + 1]
+        masks = np.zeros((len(states), self.n_actions), bool)
+        masks[run_owners(starts), self.table.actions[starts[0] : starts[-1]]] = True
+        return masks
+
     @property
     def is_masked(self) -> bool:
         """Whether some action is unavailable in some state."""
@@ -329,7 +336,4 @@ def _pair_states(mdp: TabularMDP) -> Integers:
 
 
 def _action_mask(mdp: TabularMDP) -> Flags:
-    mask = np.full((mdp.n_states, mdp.n_actions), not mdp.is_masked)
-    if mdp.is_masked:
-        mask[mdp.pair_states, mdp.table.actions] = True
-    return frozen(mask)
+    return frozen(mdp.masks_of(range(mdp.n_states)) if mdp.is_masked else np.ones((mdp.n_states, mdp.n_actions), bool))

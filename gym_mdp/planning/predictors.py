@@ -61,24 +61,26 @@ def _ask_all(mdp: TabularMDP, agent: Any, method: Callable, observed: Any, shape
     """Ask in batches, or one state at a time if the method turns out not to take a batch."""
     parameters = _parameters(getattr(method, "__func__", method))
     options = {"deterministic": True} if not shape and parameters & {"deterministic", "**"} else {}
-    masks = mdp.action_mask if mdp.is_masked and "action_masks" in parameters else None
+    takes_masks = mdp.is_masked and "action_masks" in parameters
 
-    def ask(observation: Any, states: slice | int, count: tuple[int, ...]) -> NDArray:
-        answer = method(observation, **options, **({} if masks is None else {"action_masks": masks[states]}))
+    def ask(observation: Any, states: range, count: tuple[int, ...]) -> NDArray:
+        masks = {"action_masks": mdp.masks_of(states).reshape(*count, -1)} if takes_masks else {}
+        answer = method(observation, **options, **masks)
         return np.array(answer[0] if isinstance(answer, tuple) and not shape else answer).reshape(count + shape)
 
     size = _batch_size(mdp, agent)
     try:
-        parts = [slice(first, min(first + size, mdp.n_states)) for first in range(0, mdp.n_states, size)]
-        return np.concatenate([ask(_batch(observed[part]), part, (part.stop - part.start,)) for part in parts])
+        parts = [range(first, min(first + size, mdp.n_states)) for first in range(0, mdp.n_states, size)]
+        return np.concatenate([ask(_batch(observed[part.start : part.stop]), part, (len(part),)) for part in parts])
     except Exception:  # a real fault will show again
         singly = observed.tolist() if isinstance(observed, np.ndarray) and observed.ndim == 1 else observed
-        return np.array([ask(observation, state, ()) for state, observation in enumerate(singly)])
+        return np.array([ask(observation, range(state, state + 1), ()) for state, observation in enumerate(singly)])
 
 
 def _batch_size(mdp: TabularMDP, agent: Any) -> int:
     width, space = mdp.n_actions, getattr(agent, "observation_space", None)
-    if isinstance(space, Space) and mdp.n_states > 100 and not isinstance(getattr(agent, "q_values", None), np.ndarray):
+    has_table = hasattr(type(agent), "q_values") or "q_values" in getattr(agent, "__dict__", ())
+    if isinstance(space, Space) and mdp.n_states > 100 and not has_table:
         width += flatdim(space)  # without a table, it presumably turns each state into a one-hot row
     size = min(mdp.n_states, max(1, _BATCH_ENTRIES // width))
     # With as many states as actions, an answer along the wrong axis would have the right shape.
