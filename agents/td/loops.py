@@ -13,7 +13,7 @@ from agents.td.acting import GIVEN_POLICY, choose
 from agents.td.dice import Dice, roll
 from agents.td.learner import Learner, Transition, count_choice
 from gym_mdp.jit import inline, kernel
-from gym_mdp.model.sampling import Sampler, draw_outcome, draw_start, nearest_pair
+from gym_mdp.model.sampling import Sampler, draw_outcome, draw_start, expect, nearest_pair
 
 # `update(learner, memory, transition)` returns the TD error. `memory` is whatever else the rule has to keep.
 Update = Callable[[Learner, Any, Transition], float]
@@ -47,6 +47,7 @@ def compile_rule(update: Update, *, acts_first: bool) -> Rule:
             outcome = np.uintp(draw_outcome(sampler, pair, roll(dice)))
             reward, terminated = sampler.rewards[outcome], sampler.terminated[outcome]
             length, total, next_state = length + 1, total + reward, np.int64(sampler.next_states[outcome])
+            expect(sampler, next_state)
             truncated = length >= done["limit"]
             done["last_action"] = action
             action = _react(

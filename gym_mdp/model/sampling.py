@@ -11,7 +11,9 @@ import numpy as np
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.mdp import TabularMDP
 from gym_mdp.model.table import Floats, Indices, frozen
+from gym_mdp.prefetch import prefetch
 
+_CACHED = 100_000  # outcomes
 _SHORT = 8  # counting through a run this long is quicker than any search
 
 
@@ -71,6 +73,23 @@ def draw_outcome(sampler: Sampler, pair: int, uniform: float) -> int:
     while outcome < end - 1 and sampler.cumulative[outcome] <= uniform:
         outcome += 1
     return outcome
+
+
+@inline
+def expect(sampler: Sampler, state: int) -> None:
+    """In a large table, start loading a state's outcomes, so that they arrive while its action is being chosen."""
+    if len(sampler.next_states) < _CACHED:
+        return
+    pairs = (
+        (sampler.pair_starts[state] + 0, sampler.pair_starts[state + 1] + 0)
+        if sampler.masked
+        else (state * sampler.n_actions, (state + 1) * sampler.n_actions)
+    )
+    for outcome in sampler.outcome_starts[pairs[0]] + 0, sampler.outcome_starts[pairs[1]] - 1:
+        prefetch(sampler.cumulative, outcome)
+        prefetch(sampler.next_states, outcome)
+        prefetch(sampler.rewards, outcome)
+        prefetch(sampler.terminated, outcome)
 
 
 @inline

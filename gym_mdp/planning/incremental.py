@@ -6,10 +6,10 @@ import numpy as np
 
 from gym_mdp.jit import inline, kernel
 from gym_mdp.model.table import Floats, Indices
-from gym_mdp.planning.prefetch import prefetch
 from gym_mdp.planning.problem import Problem
 from gym_mdp.planning.sweeps import backup, changes, pair_values
 from gym_mdp.planning.threads import in_parts
+from gym_mdp.prefetch import prefetch
 
 _BLOCKS = 64
 _AHEAD = 8
