@@ -76,7 +76,7 @@ def draw_outcome(sampler: Sampler, pair: int, uniform: float) -> int:
 
 
 @inline
-def expect(sampler: Sampler, state: int) -> None:
+def expect(sampler: Sampler, state: Any) -> None:
     """In a large table, start loading a state's outcomes, so that they arrive while its action is being chosen."""
     if len(sampler.next_states) < _CACHED:
         return
