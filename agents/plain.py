@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,12 @@ Hooks = tuple[Callable[[Any], Any], Callable[[Any, Any, bool, bool], Any]]
 
 _DRAWS = 1_000
 _PLACES = {"action": 1, "reward": 2, "terminated": 4, "done": 4}  # among the parameters of `update`
+
+
+class _TorchState(NamedTuple):
+    """Of a module, an optimizer or a scheduler."""
+
+    torch_state: dict[str, Any]
 
 
 def hooks(agent: "Agent") -> Hooks:
@@ -62,22 +68,32 @@ def probabilities(agent: "Agent", batch: Any, masks: Flags | None) -> Floats:
 def knowledge(agent: "Agent") -> dict[str, Any]:
     """The subclass's own attributes, but for the arguments that `load` passes again, if they learn nothing."""
     own = {name: value for name, value in vars(agent).items() if name not in agent._base_attributes}
-    own |= {name: value.state_dict() for name, value in own.items() if hasattr(value, "load_state_dict")}
+    own |= {name: _TorchState(value.state_dict()) for name, value in own.items() if hasattr(value, "load_state_dict")}
     return {name: value for name, value in own.items() if value is not agent._arguments.get(name, agent)}
 
 
 def restore_knowledge(agent: "Agent", saved: dict[str, Any]) -> None:
     for name, value in saved.items():
-        fresh: Any = vars(agent).get(name)
-        if isinstance(fresh, dict):  # a defaultdict stays one
-            fresh.clear()
-            fresh.update(value)
-        elif hasattr(fresh, "load_state_dict"):  # torch's modules and optimizers
-            fresh.load_state_dict(value)
-        elif getattr(fresh, "requires_grad", False):  # an optimizer may hold this very tensor
-            fresh.data = value
-        else:
-            setattr(agent, name, value)
+        setattr(agent, name, _refilled(name, vars(agent).get(name), value))
+
+
+def _refilled(name: str, fresh: Any, saved: Any) -> Any:
+    """The saved value, inside what the constructor has made wherever that matters."""
+    if getattr(saved, "_fields", None) == _TorchState._fields:
+        if not hasattr(fresh, "load_state_dict"):
+            raise ValueError(f"a file holds only the state of {name!r}, so the constructor must make it")
+        fresh.load_state_dict(saved.torch_state)
+    elif getattr(fresh, "requires_grad", False):  # an optimizer may hold this very tensor
+        fresh.data = saved
+    elif isinstance(fresh, dict) and isinstance(saved, dict):  # a defaultdict stays one
+        items = {key: _refilled(name, fresh.get(key), item) for key, item in saved.items()}
+        fresh.clear()
+        fresh.update(items)
+    elif type(fresh) is type(saved) in (list, tuple) and len(fresh) == len(saved):
+        return type(saved)(_refilled(name, *pair) for pair in zip(fresh, saved, strict=True))
+    else:
+        return saved
+    return fresh
 
 
 @cache

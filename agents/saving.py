@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
-from collections import deque
+from collections import deque, namedtuple
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +98,8 @@ def encode(value: Any, arrays: dict[str, NDArray]) -> Any:
     if hasattr(value, "tocoo"):
         matrix = value.tocoo()
         return {"sparse": encode([matrix.data, matrix.row, matrix.col, matrix.shape], arrays)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return {"record": encode([name, list(value._fields), list(value)], arrays)}
     if isinstance(value, deque):
         return {"deque": encode([list(value), value.maxlen], arrays)}
     if name in ("Tensor", "Parameter"):
@@ -135,6 +138,9 @@ def decode(data: Any, arrays: dict[str, NDArray]) -> Any:
 
         values, rows, columns, shape = decode(content, arrays)
         return coo_array((values, (rows, columns)), shape)
+    if tag == "record":
+        name, fields, items = decode(content, arrays)
+        return _record_type(name, *fields)(*items)
     if tag == "deque":
         return deque(*decode(content, arrays))
     if tag == "tensor":
@@ -148,6 +154,11 @@ def decode(data: Any, arrays: dict[str, NDArray]) -> Any:
     if tag in _SPACES or tag in _DATACLASSES:
         return getattr(spaces if tag in _SPACES else agents, tag)(**decode(content, arrays))
     raise ValueError(f"unknown kind of value {tag!r}")
+
+
+@cache
+def _record_type(name: str, *fields: str) -> Any:
+    return namedtuple(name, fields)
 
 
 def restore_array(name: str, array: NDArray, saved: NDArray) -> None:

@@ -1,6 +1,6 @@
 """A student's subclass of `Agent`."""
 
-from collections import defaultdict, deque
+from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -109,22 +109,27 @@ def test_the_action_space_and_an_own_generator_are_reproducible(tmp_path):
     assert resumed.total == Random(random_env(0), seed=1).learn(80).total != 0
 
 
+Seen = namedtuple("Seen", "state reward")
+
+
 class WithTorch(Agent):
     def __init__(self, env, network, **settings):
         import torch
 
         super().__init__(env, **settings)
-        self.network, self.bias = network, torch.zeros(self.action_space.n, requires_grad=True)
-        self.optimizer = torch.optim.Adam([*network.parameters(), self.bias], 0.1)
+        self.network, self.bias = network, [torch.zeros(1, requires_grad=True) for _ in range(self.action_space.n)]
+        self.optimizer = torch.optim.Adam([*network.parameters(), *self.bias], 0.1)
         self.recent = deque(maxlen=3)
 
     def act(self, state):
         return self.rng.integers(self.action_space.n)
 
     def update(self, state, action, reward, next_state, terminated):
-        self.recent.append(reward)
+        self.recent.append(Seen(state, reward))
         self.optimizer.zero_grad()
-        ((self.network.weight[state, action] + self.bias[action] - sum(self.recent)) ** 2).backward()
+        (
+            (self.network.weight[state, action] + self.bias[action] - sum(seen.reward for seen in self.recent)) ** 2
+        ).backward()
         self.optimizer.step()
 
 
@@ -137,7 +142,11 @@ def test_torch_parts_and_deques_go_on_exactly_after_saving(tmp_path):
     for each in agent, loaded:
         each.learn(50, reset_num_timesteps=False)
     assert loaded.network.weight.tolist() == agent.network.weight.tolist()
-    assert (loaded.bias.tolist(), loaded.recent) == (agent.bias.tolist(), agent.recent)
+    assert (loaded.bias, loaded.recent) == (agent.bias, agent.recent)
+    agent.late = Embedding(1, 1)
+    agent.save(tmp_path / "agent")
+    with pytest.raises(ValueError, match="'late', so the constructor must make it"):
+        WithTorch.load(tmp_path / "agent", network=Embedding(9, 4))
     agent.helper = print
     with pytest.raises(TypeError, match="cannot save helper: "):
         agent.save(tmp_path / "agent")
