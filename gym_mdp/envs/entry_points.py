@@ -23,7 +23,7 @@ def make(
     problem: str | None = None, *, render_mode: str | None = None, invalid_action: str = "nearest", **parameters: Any
 ) -> gym.Env:
     mdp = _model(problem, parameters)
-    offer_limit(sys._getframe(1), mdp.max_episode_steps)
+    offer_limit(sys._getframe(1), mdp.max_episode_steps, id_has_limit=problem is not None)
     return TabularEnv(mdp, render_mode=render_mode, invalid_action=invalid_action)
 
 

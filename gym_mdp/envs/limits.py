@@ -15,7 +15,7 @@ def is_chosen(limit: int | None) -> bool:
     return limit is not None and not isinstance(limit, UsualLimit)
 
 
-def offer_limit(make: FrameType, limit: int | None) -> None:
+def offer_limit(make: FrameType, limit: int | None, id_has_limit: bool) -> None:
     """Have a running `gym.make` apply this limit, unless it was given one, or a spec with one.
 
     It tells an entry point of neither and takes no answer, so we go through its own `max_episode_steps`.
@@ -23,7 +23,8 @@ def offer_limit(make: FrameType, limit: int | None) -> None:
     variables = make.f_locals
     if "env_spec" not in variables or variables["max_episode_steps"] is not None:
         return
-    if not is_chosen(variables["env_spec"].max_episode_steps):
+    in_spec = variables["env_spec"].max_episode_steps
+    if isinstance(in_spec, UsualLimit) or (in_spec is None and not id_has_limit):  # or else it was removed
         variables["max_episode_steps"] = limit
         if sys.version_info < (3, 13):  # later frames write through
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(make), 0)

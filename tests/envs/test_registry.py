@@ -116,5 +116,4 @@ def test_the_limit_grows_with_the_world_unless_one_is_given(env_id, size, limit)
         assert time_limit(env) == TabularMDP.from_env(env).max_episode_steps == expected
         assert gym.make_vec(env_id, 2, **size, **given).unwrapped.mdp.max_episode_steps == expected
         assert time_limit(gym.make_vec(env_id, 1, "sync", **size, **given).envs[0]) == expected
-        if expected:
-            assert time_limit(gym.make(env.spec)) == expected
+        assert time_limit(gym.make(env.spec)) == expected
