@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
-from gym_mdp.envs.inspection import own_model, time_limit
+from gym_mdp.envs.inspection import model_of, own_model, time_limit
 from gym_mdp.envs.limits import UsualLimit
 from gym_mdp.model.mdp import TabularMDP
 
@@ -29,6 +29,19 @@ def _has_traps(mdp: TabularMDP) -> bool:
     from gym_mdp.planning.problem import problem_of
 
     return has_traps(problem_of(mdp))
+
+
+def for_env(policy: Any, env: gym.Env) -> Any:
+    """A solution, perhaps of another model, by this environment's indices. Any other policy stays as it is."""
+    if not hasattr(policy, "mdp"):
+        return policy
+    from gym_mdp.planning.matching import carried_over
+
+    try:
+        mdp = model_of(env)
+    except ValueError:
+        return policy
+    return carried_over(policy, mdp)
 
 
 def open_env(env: EnvLike) -> gym.Env:

@@ -157,6 +157,7 @@ def test_without_a_discount_no_arrow_leads_in_circles():
 def test_cells_show_their_own_rewards(ax):
     plots.policy(gym.make("GridWorld-v0", layout=["S . -5 G10", ". . . ."], step_reward=-0.1), ax=ax)
     assert {text.get_text() for text in ax.texts} == {"S", "G", "-5", "+10"}
+    assert {text.get_text() for text in plots.policy(WORLD, ax=Figure().add_subplot()).texts} == {"+1", "-10"}
 
 
 def test_limits_fix_the_scale():

@@ -11,7 +11,7 @@ from agents.deep.distributions import Gaussian
 from agents.deep.dqn import ReplayAgent
 from agents.deep.policies import PolicyAgent
 from agents.deep.rollouts import RolloutAgent
-from agents.environments import EnvLike
+from agents.environments import EnvLike, for_env
 from agents.exploration import EpsilonGreedy
 from agents.schedules import Exponential
 from agents.settings import setting
@@ -196,7 +196,7 @@ class BehaviorCloning(OfflineAgent, PolicyAgent):
                 "pd.DataFrame({'state': list(states), 'action': list(actions)}), or lambda state: policy[state]"
             )
         is_expert = callable(getattr(demonstrations, "predict", demonstrations))
-        self._expert: Any = demonstrations if is_expert else None
+        self._expert: Any = for_env(demonstrations, self.env) if is_expert else None
         if demonstrations is not None and not is_expert:
             self._take_log(demonstrations, ("state", "action"))
         self._arguments.pop("demonstrations", None)

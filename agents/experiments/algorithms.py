@@ -59,6 +59,8 @@ def settings_in_use(agent: Any) -> dict[str, str]:
     names = dict.fromkeys(name for kind in type(agent).__mro__ for name in _parameters(kind.__init__))  # type: ignore[misc]
     kept = getattr(agent, "_arguments", {}) | getattr(agent, "__dict__", {})
     settings = {name: shown(kept[name]) for name in names if name in kept and name not in _NOT_SETTINGS}
+    if getattr(agent, "has_given_policy", False):
+        settings.pop("exploration", None)
     if _is_baseline(type(agent)):
         settings |= {"policy": type(agent.policy).__name__, "net_arch": shown(getattr(agent.policy, "net_arch", None))}
     return {"class": type(agent).__name__} | settings

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agents.environments import EnvLike
+from agents.environments import EnvLike, for_env
 from agents.spaces import as_batch, unbatch
 from agents.td.acting import GIVEN_POLICY
 from agents.td.agent import CompiledAgent
@@ -34,6 +34,7 @@ class OnPolicyAgent(CompiledAgent):
         super().__init__(env, **common)
         if policy is None:
             return
+        self._policy = for_env(policy, self.env)
         if isinstance(self._coder, TileCoder):
             self._odds = np.zeros((self._coder.n_states, self._n_actions))
         else:

@@ -12,7 +12,7 @@ from gym_mdp.model.sampling import nearest_pair
 from gym_mdp.model.table import Floats, Indices, Integers
 from gym_mdp.model.validation import SUM_TOLERANCE, as_integers, as_numbers
 from gym_mdp.planning.average import AverageSolution
-from gym_mdp.planning.matching import carry_over
+from gym_mdp.planning.matching import carried_over
 from gym_mdp.planning.predictors import ask_agent, each_observation
 from gym_mdp.planning.problem import Rule
 from gym_mdp.planning.solution import Solution
@@ -25,10 +25,11 @@ def read_policy(
 
     Arrays must name available actions. Agents and functions get the environment's rule: the nearest available one.
     """
+    policy = carried_over(policy, mdp)
     if isinstance(policy, Solution) and policy.temperature and not deterministic:
-        return _from_probabilities(mdp, carry_over(policy.mdp, policy.action_probabilities, mdp))
+        return _from_probabilities(mdp, policy.action_probabilities)
     if isinstance(policy, Solution | AverageSolution):
-        return _from_actions(mdp, carry_over(policy.mdp, policy.policy, mdp))
+        return _from_actions(mdp, policy.policy)
     if hasattr(policy, "predict"):
         answers = ask_agent(mdp, policy, deterministic, observations)
         return (_from_actions if deterministic else _from_probabilities)(mdp, answers, nearest=True)

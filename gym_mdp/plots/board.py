@@ -55,18 +55,21 @@ def draw_cells(ax: Axes, grid: Grid) -> None:
 
 
 def draw_rewards(ax: Axes, grid: Grid, mdp: TabularMDP) -> None:
-    """In a corner of each cell that pays an unusual reward to whoever enters it, that reward."""
+    """In a corner of each cell, any unusual reward for entering it or, in a world without those, for leaving it."""
     size, table = cell_points(ax, grid) / 4.5, mdp.table
     if size < _SMALLEST_FONT:
         return
-    played = grid.open_cells.ravel()[np.repeat(mdp.pair_states, np.diff(table.outcome_starts))]
-    targets, rewards = table.next_states[played], mdp.outcome_rewards[played]
-    lowest, highest = np.full(mdp.n_states, np.inf), np.full(mdp.n_states, -np.inf)
-    np.minimum.at(lowest, targets, rewards)
-    np.maximum.at(highest, targets, rewards)
+    sources = np.repeat(mdp.pair_states, np.diff(table.outcome_starts))
+    played = grid.open_cells.ravel()[sources]
+    rewards, (xs, ys) = mdp.outcome_rewards[played], centres(grid)
     amounts, counts = np.unique(rewards, return_counts=True)
-    xs, ys = centres(grid)
-    for state in np.flatnonzero((lowest == highest) & (lowest != amounts[counts.argmax()])):
+    for cells in table.next_states[played], sources[played]:
+        lowest, highest = np.full(mdp.n_states, np.inf), np.full(mdp.n_states, -np.inf)
+        np.minimum.at(lowest, cells, rewards)
+        np.maximum.at(highest, cells, rewards)
+        if len(unusual := np.flatnonzero((lowest == highest) & (lowest != amounts[counts.argmax()]))):
+            break
+    for state in unusual:
         colour = "white" if not grid.open_cells.flat[state] else style.VERMILION if lowest[state] < 0 else style.GREEN
         place: dict[str, Any] = {"ha": "right", "va": "bottom", "size": min(size, 10), "zorder": 4}
         ax.text(xs[state] + 0.46, ys[state] - 0.48, f"{lowest[state]:+.4g}", color=colour, weight="bold", **place)

@@ -11,6 +11,7 @@ from gym_mdp.model.validation import as_numbers
 from gym_mdp.planning import Evaluation, Solution, evaluate, solve
 from gym_mdp.planning.average import AverageSolution
 from gym_mdp.planning.graphs import end_components
+from gym_mdp.planning.matching import Match, carried_over
 from gym_mdp.planning.problem import by_action, problem_of
 from gym_mdp.planning.solution import extended_pair_values
 
@@ -34,7 +35,7 @@ def state_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
     """(S,): an agent's own estimates if it has a table, and otherwise what its policy is worth."""
     mdp, subject = _solved(source, subject)
     if isinstance(subject, Solution | Evaluation):
-        return mdp, _at(subject, subject.values, time)
+        return mdp, Match(subject.mdp, mdp).values(_at(subject, subject.values, time))
     if not _acts(subject):
         numbers = as_numbers("values", subject)
         if numbers.shape == (mdp.n_states,) or (mdp.grid and numbers.shape == mdp.grid.shape):
@@ -53,7 +54,7 @@ def action_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Flo
     """(S, A), and -inf where an action is unavailable."""
     mdp, subject = _solved(source, subject)
     if isinstance(subject, Solution | Evaluation):
-        numbers = _at(subject, subject.q_values, time)
+        numbers = Match(subject.mdp, mdp).table(_at(subject, subject.q_values, time))
     elif _acts(subject):
         numbers = subject.q_values if hasattr(subject, "q_values") else _score(mdp, subject).q_values
     else:
@@ -67,11 +68,13 @@ def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
     """For each available pair: 1 if it is best, or its probability relative to the likeliest; 0 in terminal states."""
     mdp, subject = _solved(source, subject)
     if isinstance(subject, Solution) and subject.temperature:
-        weights = _by_pair(mdp, _at(subject, subject.action_probabilities, time))
+        weights = _by_pair(mdp, _at(subject, carried_over(subject, mdp).action_probabilities, time))
     elif isinstance(subject, Solution):
         weights = _optimal_pairs(mdp, subject, time).astype(float)
     elif _has_action_values(subject):
-        weights = _best_pairs(mdp, _by_pair(mdp, action_values(mdp, subject, time)[1]), 0.0).astype(float)
+        numbers = _by_pair(mdp, action_values(mdp, subject, time)[1])
+        best = _best_pairs(mdp, numbers, 0.0)
+        weights = (_arriving(mdp, best, numbers, subject) if _acts(subject) else best).astype(float)
     else:
         evaluation = subject if isinstance(subject, Evaluation) else _score(mdp, subject)
         chances = evaluation.pair_probabilities
@@ -87,14 +90,21 @@ def action_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Fl
 
 def _optimal_pairs(mdp: TabularMDP, solution: Solution, time: int) -> Flags:
     own, ahead = solution.mdp, _at(solution, solution.values[1:] if solution.horizon else solution.values, time)
-    if not all(np.array_equal(*arrays) for arrays in zip(own.table[:2], mdp.table[:2], strict=True)):
+    same_pairs = all(np.array_equal(*arrays) for arrays in zip(own.table[:2], mdp.table[:2], strict=True))
+    if not (same_pairs and Match(own, mdp).is_trivial):
         return _at(solution, evaluate(mdp, solution).pair_probabilities, time) > 0
     # Values that are off by the error bound cannot tell closer actions apart.
-    best = _best_pairs(own, extended_pair_values(problem_of(own), ahead), 2 * min(solution.error_bound, 1e-6))
-    if own.gamma == 1 and solution.horizon is None:  # a tie may then be a way of never arriving
-        loops = (end_components(problem_of(own), best)[0] >= 0) & (solution.values != 0)
-        best = np.where(loops[own.pair_states], evaluate(own, solution).pair_probabilities > 0, best)
-    return best
+    values = extended_pair_values(problem_of(own), ahead)
+    best = _best_pairs(own, values, 2 * min(solution.error_bound, 1e-6))
+    return _arriving(own, best, values, solution) if solution.horizon is None else best
+
+
+def _arriving(mdp: TabularMDP, best: Flags, values: Floats, subject: Any) -> Flags:
+    """At γ = 1, ties may be a way to circle for ever and miss a reward. There, keep the subject's own action."""
+    if mdp.gamma < 1:
+        return best
+    circling = (end_components(problem_of(mdp), best)[0] >= 0)[mdp.pair_states] & (_highest(mdp, values) != 0)
+    return np.where(circling, evaluate(mdp, subject).pair_probabilities > 0, best)
 
 
 def _best_pairs(mdp: TabularMDP, values: Floats, tolerance: float) -> Flags:

@@ -80,3 +80,32 @@ def test_update_refuses_what_it_cannot_mean():
         QLearning("GridWorld-v0").update((3, 3), 0, 1.0, (3, 3))
     with pytest.raises(NotImplementedError, match="several steps"):
         SarsaLambda("GridWorld-v0").update(0, 0, 1.0, 0, next_action=0)
+
+
+def test_a_solution_of_a_reordered_model_is_read_by_its_labels_everywhere():
+    from agents import BehaviorCloning
+
+    rows = [
+        ("good", "run", 10, "worn"),
+        ("good", "fix", -9, "good"),
+        ("worn", "run", 0, "worn"),
+        ("worn", "fix", -1, "good"),
+    ]
+    mdp, other = (TabularMDP.from_transitions(log, gamma=0.9) for log in (rows, rows[::-1]))
+    solution, truth = solve(other), solve(mdp)
+    for agent in TDLambda(mdp, policy=solution), BehaviorCloning(mdp, demonstrations=solution, seed=0).learn(100):
+        assert evaluate(mdp, agent).regret == 0
+    left, middle, right = Figure().subplots(1, 3)
+    assert [bar.get_height() for bar in plots.values(mdp, solution, ax=left).patches] == pytest.approx(truth.values)
+    assert np.allclose(plots.q_values(mdp, solution, ax=middle).images[0].get_array(), truth.q_values.T)
+    assert plots.policy(mdp, solution, ax=right).collections[0].get_offsets()[:, 1].tolist() == truth.policy.tolist()
+
+
+def test_grids_are_matched_by_their_moves():
+    layout = ["SFFF", "FHFH", "FFFH", "HFFG"]
+    drawn = TabularMDP.from_env(gym.make("GridWorld-v0", layout=layout, slip=2 / 3, rewards={"H": 0}, gamma=0.99))
+    assert evaluate(TabularMDP.from_env("FrozenLake-v1"), solve(drawn)).regret == 0
+
+
+def test_a_planners_arrows_arrive():
+    assert plots.arrows(PolicyIteration(gym.make("GridWorld-v0", layout=["S..G"], gamma=1)).learn()) == "→ → → G"

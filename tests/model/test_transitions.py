@@ -167,3 +167,27 @@ def test_a_log_of_indices_may_skip_terminal_states_but_no_others():
     assert evaluate(maze, solve(estimate)).regret < 0.02
     with pytest.raises(ValueError, match=r"lacks the state \(1, 3\)"):
         evaluate(maze, solve(TabularMDP.from_transitions(log.query("state > 0 and next_state > 0"), gamma=1)))
+
+
+def numbered(action_labels):
+    rewards = [[1, 0, -5], [0, 1, -5]]
+    return TabularMDP.from_arrays(np.full((2, 3, 2), 0.5), rewards, gamma=0.9, order="sas", action_labels=action_labels)
+
+
+def estimate_from(mdp, chances, first_action=0):
+    log = simulate(mdp, [chances] * 2, episodes=5, max_steps=100, seed=0)
+    return solve(TabularMDP.from_transitions(log.assign(action=log["action"] + first_action), gamma=0.9))
+
+
+@pytest.mark.parametrize("first_action", [0, 1])
+def test_actions_from_1_may_be_logged_by_index_or_by_label(first_action):
+    mdp = numbered([1, 2, 3])
+    assert evaluate(mdp, estimate_from(mdp, [0.4, 0.4, 0.2], first_action)).regret == 0
+
+
+def test_labels_that_do_not_settle_the_match_are_refused():
+    for mdp, chances, first_action in (numbered([1, 2, 3]), [0.5, 0.5, 0], 1), (numbered([1, 0, 2]), [1 / 3] * 3, 0):
+        with pytest.raises(ValueError, match="labels or its indices"):
+            evaluate(mdp, estimate_from(mdp, chances, first_action))
+    with pytest.raises(ValueError, match="action 'B' is not one of"):
+        evaluate(numbered("abc"), solve(numbered("BAC")))
