@@ -26,10 +26,8 @@ def main(quick: bool = False):
         "pessimist": (Optimist, {"hope": -1.0, "learning_rate": 1.0}),
         "QLearning": "QLearning",
     }
-    maze = {
-        "Dyna maze": gym.make("gym_mdp/DynaMaze-v0", step_reward=-0.001)
-    }  # so that a return shows the path's length
-    result = compare(maze, algorithms, total_timesteps=8_000, seeds=3 if quick else 20, n_jobs=1)
+    maze = gym.make("gym_mdp/DynaMaze-v0", step_reward=-0.001)  # so that a return shows the path's length
+    result = compare({"Dyna maze": maze}, algorithms, total_timesteps=8_000, seeds=3 if quick else 20, n_jobs=1)
     summary = result.summary().set_index("agent")
     print(summary[["regret_median", "share_optimal", "steps_to_target"]])
     result.plot("results/own_agent.png")

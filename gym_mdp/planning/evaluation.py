@@ -14,7 +14,7 @@ from gym_mdp.planning.horizon import values_by_time, values_within
 from gym_mdp.planning.long_run import policy_values
 from gym_mdp.planning.operators import Operator
 from gym_mdp.planning.policies import read_policy, read_stationary_policy
-from gym_mdp.planning.problem import Problem, Rule, by_action, check_model, problem_of
+from gym_mdp.planning.problem import Problem, Rule, by_action, by_pair, check_model, problem_of
 from gym_mdp.planning.solution import extended_pair_values, q_table
 from gym_mdp.planning.undiscounted import best_total_rewards
 
@@ -165,7 +165,7 @@ def bellman(mdp: TabularMDP, v_or_q: Any, policy: Any = None) -> Floats:
             f"v_or_q must have shape ({mdp.n_states},) or {mdp.n_states, mdp.n_actions}, not {given.shape}"
         )
     rule = None if policy is None else read_stationary_policy(mdp, policy)
-    entries = given if given.ndim == 1 else given[mdp.pair_states, mdp.table.actions]
+    entries = given if given.ndim == 1 else by_pair(mdp, given)
     if np.isnan(entries).any():
         raise ValueError("v_or_q holds NaN")
 

@@ -48,11 +48,11 @@ def absorbing_states(problem: Problem) -> Flags:
 
 def has_traps(problem: Problem) -> bool:
     """Whether from some state no episode ends, and yet not every state leads to every other."""
+    if reaching(problem, any_by_state(problem, problem.ending_pairs())).all():
+        return False
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    if reaching(problem, any_by_state(problem, problem.ending_pairs())).all():
-        return False
     edges = problem.weights > 0, problem.next_states, problem.outcome_starts[problem.pair_starts]
     graph = csr_array(edges, shape=(problem.n_states,) * 2, copy=True)
     graph.sum_duplicates()

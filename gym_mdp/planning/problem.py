@@ -142,6 +142,11 @@ def by_action(mdp: TabularMDP, pair_values: Floats, missing: float) -> Floats:
     return table
 
 
+def by_pair(mdp: TabularMDP, table: Floats) -> Floats:
+    """The available entries of an (S, A) table: the inverse of `by_action`."""
+    return table[mdp.pair_states, mdp.table.actions]
+
+
 def actions_of(mdp: TabularMDP, rule: Rule) -> Integers:
     """The action that a rule takes in each state, or the likeliest."""
     if rule.dtype != np.uint32:

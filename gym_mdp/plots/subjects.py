@@ -12,7 +12,7 @@ from gym_mdp.planning import Evaluation, Solution, evaluate, solve
 from gym_mdp.planning.average import AverageSolution
 from gym_mdp.planning.graphs import end_components
 from gym_mdp.planning.matching import Match, carried_over
-from gym_mdp.planning.problem import by_action, problem_of
+from gym_mdp.planning.problem import by_pair, problem_of
 from gym_mdp.planning.solution import extended_pair_values
 
 
@@ -45,7 +45,7 @@ def state_values(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
     elif not hasattr(subject, "q_values"):
         return mdp, evaluate(mdp, subject).values
     elif _has_given_policy(subject):
-        means = _score(mdp, subject).pair_probabilities * _by_pair(mdp, action_values(mdp, subject, time)[1])
+        means = _score(mdp, subject).pair_probabilities * by_pair(mdp, action_values(mdp, subject, time)[1])
         return mdp, np.add.reduceat(means, mdp.table.pair_starts[:-1])
     return mdp, action_values(mdp, subject, time)[1].max(axis=1)
 
@@ -68,11 +68,11 @@ def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
     """For each available pair: 1 if it is best, or its probability relative to the likeliest; 0 in terminal states."""
     mdp, subject = _solved(source, subject)
     if isinstance(subject, Solution) and subject.temperature:
-        weights = _by_pair(mdp, _at(subject, carried_over(subject, mdp).action_probabilities, time))
+        weights = by_pair(mdp, _at(subject, carried_over(subject, mdp).action_probabilities, time))
     elif isinstance(subject, Solution):
         weights = _optimal_pairs(mdp, subject, time).astype(float)
     elif _has_action_values(subject):
-        numbers = _by_pair(mdp, action_values(mdp, subject, time)[1])
+        numbers = by_pair(mdp, action_values(mdp, subject, time)[1])
         best = _best_pairs(mdp, numbers, 0.0)
         weights = (_arriving(mdp, best, numbers, subject) if _acts(subject) else best).astype(float)
     else:
@@ -82,19 +82,13 @@ def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
     return mdp, ~mdp.table.terminal[mdp.pair_states] * weights / _highest(mdp, weights).clip(min=1e-300)
 
 
-def action_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floats]:
-    """The `pair_weights` as (S, A)."""
-    mdp, weights = pair_weights(source, subject, time)
-    return mdp, by_action(mdp, weights, 0.0)
-
-
 def _optimal_pairs(mdp: TabularMDP, solution: Solution, time: int) -> Flags:
     own, ahead = solution.mdp, _at(solution, solution.values[1:] if solution.horizon else solution.values, time)
     same_pairs = all(np.array_equal(*arrays) for arrays in zip(own.table[:2], mdp.table[:2], strict=True))
     if not (same_pairs and Match(own, mdp).is_trivial):
         return _at(solution, evaluate(mdp, solution).pair_probabilities, time) > 0
-    # Values that are off by the error bound cannot tell closer actions apart.
     values = extended_pair_values(problem_of(own), ahead)
+    # Values that are off by the error bound cannot tell closer actions apart.
     best = _best_pairs(own, values, 2 * min(solution.error_bound, 1e-6))
     return _arriving(own, best, values, solution) if solution.horizon is None else best
 
@@ -114,10 +108,6 @@ def _best_pairs(mdp: TabularMDP, values: Floats, tolerance: float) -> Flags:
 def _highest(mdp: TabularMDP, numbers: Floats) -> Floats:
     """For each pair, the highest number of its state."""
     return np.maximum.reduceat(numbers, mdp.table.pair_starts[:-1])[mdp.pair_states]
-
-
-def _by_pair(mdp: TabularMDP, table: Floats) -> Floats:
-    return table[mdp.pair_states, mdp.table.actions]
 
 
 def _score(mdp: TabularMDP, subject: Any) -> Evaluation:
