@@ -164,3 +164,19 @@ def test_limits_fix_the_scale():
     left, right = Figure().subplots(1, 2)
     assert plots.values(WORLD, limits=(-20, 30), ax=left).images[-1].get_clim() == (-20, 30)
     assert plots.q_values(WORLD, limits=(-20, 30), ax=right).collections[-1].get_clim() == (-20, 30)
+
+
+def test_values_on_shared_axes_all_fit_unless_limits_are_given(ax):
+    forest = TabularMDP.from_env("gym_mdp/Forest-v0")
+    for height in 1, 20:
+        plots.values(forest, np.full(3, height), ax=ax)
+    assert ax.get_ylim()[1] >= 20
+    assert plots.values(forest, limits=(-1, 5), ax=ax).get_ylim() == (-1, 5)
+
+
+@pytest.mark.parametrize("horizon", [None, 2])
+def test_an_evaluation_on_a_reordered_model_is_drawn_by_its_labels(ax, horizon):
+    rows = [("a", "stay", 1, "a"), ("a", "go", 0, "b"), ("b", "stay", 0, "b"), ("b", "go", 0, "a")]
+    mdp, other = (TabularMDP.from_transitions(log, gamma=0.9) for log in (rows, rows[2:] + rows[:2]))
+    dots = plots.policy(mdp, evaluate(other, solve(other, horizon=horizon)), ax=ax).collections[0]
+    assert dots.get_offsets().tolist() == [[0, 0], [1, 1]]

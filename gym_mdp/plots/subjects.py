@@ -75,6 +75,9 @@ def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
         numbers = by_pair(mdp, action_values(mdp, subject, time)[1])
         best = _best_pairs(mdp, numbers, 0.0)
         weights = (_arriving(mdp, best, numbers, subject) if _acts(subject) else best).astype(float)
+    elif isinstance(subject, Evaluation) and not _lists_alike(subject.mdp, mdp):
+        chances = Match(subject.mdp, mdp).policy(subject.action_probabilities)
+        return pair_weights(mdp, evaluate(mdp, chances), time)
     else:
         evaluation = subject if isinstance(subject, Evaluation) else _score(mdp, subject)
         chances = evaluation.pair_probabilities
@@ -84,13 +87,18 @@ def pair_weights(source: Any, subject: Any, time: int) -> tuple[TabularMDP, Floa
 
 def _optimal_pairs(mdp: TabularMDP, solution: Solution, time: int) -> Flags:
     own, ahead = solution.mdp, _at(solution, solution.values[1:] if solution.horizon else solution.values, time)
-    same_pairs = all(np.array_equal(*arrays) for arrays in zip(own.table[:2], mdp.table[:2], strict=True))
-    if not (same_pairs and Match(own, mdp).is_trivial):
+    if not _lists_alike(own, mdp):
         return _at(solution, evaluate(mdp, solution).pair_probabilities, time) > 0
     values = extended_pair_values(problem_of(own), ahead)
     # Values that are off by the error bound cannot tell closer actions apart.
     best = _best_pairs(own, values, 2 * min(solution.error_bound, 1e-6))
     return _arriving(own, best, values, solution) if solution.horizon is None else best
+
+
+def _lists_alike(own: TabularMDP, mdp: TabularMDP) -> bool:
+    """Whether two models have the same pairs in the same order."""
+    same_counts = np.array_equal(own.table.pair_starts, mdp.table.pair_starts)
+    return same_counts and np.array_equal(own.table.actions, mdp.table.actions) and Match(own, mdp).is_trivial
 
 
 def _arriving(mdp: TabularMDP, best: Flags, values: Floats, subject: Any) -> Flags:

@@ -34,7 +34,8 @@ def values(source: Any, subject: Any = None, *, time: int = 0, limits: Limits = 
         ax.set_title(f"infinite values are left out: {infinite:,}", loc="right", size="small")
     style.name_axis(ax.xaxis, "state", mdp.state_labels)
     ax.set_ylabel("value")
-    ax.set_ylim(limits or ax.get_ylim())
+    if limits:
+        ax.set_ylim(limits)
     return ax
 
 

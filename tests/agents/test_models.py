@@ -109,3 +109,17 @@ def test_grids_are_matched_by_their_moves():
 
 def test_a_planners_arrows_arrive():
     assert plots.arrows(PolicyIteration(gym.make("GridWorld-v0", layout=["S..G"], gamma=1)).learn()) == "→ → → G"
+
+
+@pytest.mark.parametrize(("gamma", "size", "length"), [(0.99, 200, 500), (0.99, 30, 300), (1, 30, 300), (0.5, 30, 100)])
+def test_restarts_follow_the_discount_and_the_size(gamma, size, length):
+    mdp = TabularMDP.from_arrays(np.eye(size), np.zeros(size), gamma=gamma)  # every state is absorbing
+    assert QLearning(mdp, seed=0).learn(2 * length).history.lengths.tolist() == [length] * 2
+
+
+def test_a_file_of_stable_baselines_is_named_as_such(tmp_path):
+    from stable_baselines3 import A2C
+
+    A2C("MlpPolicy", gym.make("GridWorld-v0")).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="Stable-Baselines3 saved it"):
+        Agent.load(tmp_path / "model")
